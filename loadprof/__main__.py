@@ -1,0 +1,3 @@
+from loadprof.cli.main import main
+
+main()

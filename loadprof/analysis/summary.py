@@ -1,0 +1,216 @@
+"""Put a recording's figures together into a report."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from loadprof.analysis import resources
+from loadprof.analysis.breakdown import ipc_of, stages_and_operations
+from loadprof.analysis.gaps import Gaps, measure_gaps, startup_waits
+from loadprof.analysis.loader_data import LoaderData, gather
+from loadprof.analysis.naming import name_loaders
+from loadprof.analysis.results import (
+    KEEPS_UP,
+    Finding,
+    LoaderReport,
+    Operation,
+    Percentiles,
+    Report,
+    RunInfo,
+    Time,
+)
+from loadprof.analysis.throughput import Throughput, Timeline, measure, timeline_of
+from loadprof.analysis.verdict import Verdict, by_stage, judge
+from loadprof.analysis.work import Work, measure_work
+from loadprof.recording import events
+from loadprof.recording.reader import Recording
+
+# Past this, a consumer that does next to nothing makes the ratio a matter of noise.
+_LARGEST_SPEEDUP = 1000
+
+
+@dataclass
+class _Measured:
+    data: LoaderData
+    timeline: Timeline
+    throughput: Throughput
+    gaps: Gaps
+    work: Work
+    verdict: Verdict | None = None
+
+    @property
+    def span_ns(self) -> tuple[float, float]:
+        timeline = self.timeline
+        began_ns = timeline.asked_ns[0] + timeline.wait_ns[0] - self.gaps.first_batch_ns
+        return float(began_ns), float((timeline.asked_ns + timeline.wait_ns).max())
+
+
+def summarise(recording: Recording, findings: list[Finding]) -> Report:
+    driven = recording.first(events.Driven)
+    real_epochs = driven is None or driven.real_epochs
+    gathered = gather(recording)
+    measured = {key: _measure(data) for key, data in gathered.items() if data.tables["batches"]["samples"].any()}
+    if driven:
+        _drop_idle_wrapper(measured)
+    inner: dict[str | None, list[str]] = defaultdict(list)
+    for key, loader in measured.items():
+        inner[loader.data.outer].append(key)
+    # An inner loader is first iterated after its outer one, and must be judged before it.
+    for key, loader in reversed(measured.items()):
+        verdicts = [verdict for other in inner[key] if (verdict := measured[other].verdict)]
+        gaps = loader.gaps if real_epochs or loader.data.outer else None
+        loader.verdict = judge(loader.data.settings.workers, loader.throughput, gaps, loader.work, verdicts)
+
+    names = name_loaders((loader.data.settings for loader in measured.values()), driven.label if driven else "loader")
+    looks, machine = resources.usage_by_pid(recording), resources.machine_of(recording)
+    by_consumer: dict[events.Process | None, list[_Measured]] = defaultdict(list)
+    for loader in measured.values():
+        by_consumer[loader.data.consumer].append(loader)
+    job_ns = {consumer: _job_ns(loaders) for consumer, loaders in by_consumer.items()}
+    reports = [
+        _report(
+            loader,
+            names[key],
+            [names[other] for other in inner[key]],
+            real_epochs,
+            job_ns[loader.data.consumer],
+            looks,
+        )
+        for key, loader in measured.items()
+    ]
+    side_by_side = sum(max(1, *(loader.data.settings.workers for loader in group)) for group in by_consumer.values())
+    busy_ns = max(job_ns.values(), default=0) * min(side_by_side, machine.allowed_cpus or side_by_side)
+    return Report(
+        run=_run_info(recording),
+        loaders=sorted(reports, key=lambda report: -(report.lost_s or 0)),
+        findings=findings,
+        machine=machine,
+        overhead=resources.overhead_of(recording, busy_ns),
+        notes=_notes(recording),
+    )
+
+
+def _measure(data: LoaderData) -> _Measured:
+    timeline = timeline_of(data.tables["batches"])
+    waits = startup_waits(timeline, data.tables["ready"])
+    throughput = measure(timeline, data.settings.workers, data.settings.prefetch, waits.sum(axis=1))
+    gaps = measure_gaps(data, timeline, throughput, waits)
+    return _Measured(data, timeline, throughput, gaps, measure_work(data, float(timeline.samples.mean())))
+
+
+def _drop_idle_wrapper(measured: dict[str, _Measured]) -> None:
+    """A SOURCE that only passes on another loader's batches is that loader."""
+    for key, wrapper in list(measured.items()):
+        if wrapper.data.settings.dataset != events.WRAPPER_DATASET:
+            continue
+        feeders = [
+            other for other in measured.values() if other is not wrapper and other.span_ns[1] > wrapper.span_ns[0]
+        ]
+        own_ns = sum(by_stage(wrapper.work.fetch).values())
+        in_this_thread = any(other.data.outer == key for other in feeders)
+        if feeders and not (in_this_thread and own_ns > wrapper.throughput.wait_ns_per_sample / 4):
+            del measured[key]
+
+
+def _job_ns(loaders: list[_Measured]) -> float:
+    spans = [loader.span_ns for loader in loaders]
+    return max(1.0, max(end for _, end in spans) - min(start for start, _ in spans))
+
+
+def _report(
+    loader: _Measured,
+    name: str,
+    inner: list[str],
+    real_epochs: bool,
+    job_ns: float,
+    looks: resources.UsageByPid,
+) -> LoaderReport:
+    data, timeline, throughput, verdict = loader.data, loader.timeline, loader.throughput, loader.verdict
+    settings, samples = data.settings, float(timeline.samples.sum())
+    counted = not (data.tables["batches"]["samples"] == events.UNKNOWN).any()
+    rate = throughput.samples_per_s if counted else None
+    margin = throughput.margin
+    stages, operations = stages_and_operations(loader.work, loader.gaps, real_epochs, samples, data.sees_run_queue)
+    processes = resources.processes_of(data, looks)
+    lost_ns = (verdict.lost_ns if verdict else throughput.wait_ns_per_sample) * samples
+    # One batch shows what it cost, but not whether the loader would keep up.
+    verdict = verdict if len(timeline.epoch) > 1 else None
+    return LoaderReport(
+        name=name,
+        **{field: value for field, value in vars(settings).items() if field not in ("loader", "sites")},
+        epochs=len(np.unique(timeline.epoch)),
+        batches=len(timeline.epoch),
+        samples=int(samples) if counted else None,
+        steady_state=throughput.steady,
+        samples_per_s=rate,
+        samples_per_s_low=rate / (1 + margin) if rate and margin is not None else None,
+        samples_per_s_high=rate / (1 - margin) if rate and margin is not None and margin < 1 else None,
+        wait_share=throughput.wait_share if len(timeline.epoch) > 1 else None,
+        wait_ms=Percentiles(*(np.percentile(throughput.waits_ns, [50, 95, 99]) / 1e6).tolist()),
+        first_batch_s=loader.gaps.first_batch_ns / 1e9,
+        epoch_gap_s=loader.gaps.gap_ns / 1e9 if loader.gaps.gap_ns is not None and real_epochs else None,
+        lost_share=verdict.lost_share if verdict else None,
+        lost_s=lost_ns / 1e9,
+        lost_share_of_job=min(1.0, lost_ns / job_ns),
+        bottleneck=verdict.bottleneck if verdict else None,
+        max_speedup=_speedup(verdict, verdict.lost_ns) if verdict else None,
+        max_speedup_from_bottleneck=(
+            _speedup(verdict, verdict.saved_ns[verdict.bottleneck])
+            if verdict and verdict.bottleneck != KEEPS_UP
+            else None
+        ),
+        stages=stages,
+        operations=operations,
+        detailed_samples=loader.work.detailed_samples,
+        ipc=ipc_of(data, loader.work, samples / len(timeline.epoch)),
+        page_cache_share=resources.page_cache_share(processes) if _reads_local_files(stages, operations) else None,
+        inner_loaders=inner,
+        processes=processes,
+    )
+
+
+def _speedup(verdict: Verdict, saved_ns: float) -> float:
+    return verdict.period_ns / max(verdict.period_ns - saved_ns, verdict.period_ns / _LARGEST_SPEEDUP)
+
+
+def _reads_local_files(stages: dict[str, Time], operations: list[Operation]) -> bool:
+    """Pipes count as reads too, and some network file systems never count as a device."""
+    read = stages["read"]
+    waits_for_storage = (read.share or 0) > 0.25 and (read.blocked_ms_per_sample or 0) > (read.cpu_ms_per_sample or 0)
+    sees_files = any(
+        op.name in ("open", "file read") or "read" in op.name or op.name == "h5py.Dataset" for op in operations
+    )
+    return sees_files and not waits_for_storage
+
+
+def _run_info(recording: Recording) -> RunInfo:
+    launched, exited, driven = (
+        recording.first(events.Launched),
+        recording.first(events.Exited),
+        recording.first(events.Driven),
+    )
+    process, stopped = recording.first(events.Process), recording.first(events.Stopped)
+    return RunInfo(
+        folder=str(recording.folder),
+        target=launched.target if launched else None,
+        is_command=launched.is_command if launched else driven is None,
+        started=launched.started if launched else None,
+        exit_status=exited.status if exited else None,
+        stopped=stopped.reason if stopped else None,
+        has_consumer=driven is None or bool(driven.step_ms),
+        cold=bool(driven and driven.cold),
+        python=process.python if process else None,
+        torch=process.torch if process else None,
+    )
+
+
+def _notes(recording: Recording) -> list[str]:
+    notes = list(dict.fromkeys(notice.message for notice in recording.all(events.Notice)))
+    if damaged := sum(stream.damaged_records for stream in recording.streams):
+        notes.append(f"Skipped {damaged} damaged record{'s' * (damaged > 1)} in the recording.")
+    if recording.first(events.Exited) is None:
+        notes.append("The recording has no end: the run is still going, or it was cut short.")
+    return notes

@@ -1,0 +1,124 @@
+"""The consumer's view: its steady rate and its waits, apart from start-up and the gaps between epochs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from loadprof.analysis.loader_data import Array, Table
+
+_FEWEST_BURSTS_AFTER_FULL_WARM_UP = 4
+# Student's t at 95%, by the number of stretches that the window is cut into.
+_T_95 = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262}
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One entry for each batch, in order within each epoch."""
+
+    epoch: Array
+    position: Array
+    epoch_batches: Array
+    samples: Array
+    asked_ns: Array
+    wait_ns: Array
+    step_ns: Array  # The consumer's own work before it asked. Zero for an epoch's first.
+
+
+@dataclass(frozen=True)
+class Throughput:
+    steady: bool
+    window: Array  # Which batches count.
+    samples_per_s: float
+    margin: float | None  # Half the 95% interval, as a share of the rate.
+    wait_ns_per_sample: float
+    step_ns_per_sample: float
+    waits_ns: Array
+
+    @property
+    def wait_share(self) -> float:
+        return self.wait_ns_per_sample / (self.wait_ns_per_sample + self.step_ns_per_sample)
+
+
+def timeline_of(batches: Table) -> Timeline:
+    """A batch of unknown size counts as one sample; the caller must then not publish a rate."""
+    rows = batches.where(batches["samples"] != 0)
+    rows = rows.where(np.argsort(rows["epoch"], kind="stable"))
+    _, firsts, counts = np.unique(rows["epoch"], return_index=True, return_counts=True)
+    position = np.arange(len(rows)) - np.repeat(firsts, counts)
+    step_ns = np.where(position > 0, rows["asked_ns"] - np.roll(rows["delivered_ns"], 1), 0)
+    return Timeline(
+        epoch=rows["epoch"],
+        position=position,
+        epoch_batches=np.repeat(counts, counts),
+        samples=np.abs(rows["samples"]),
+        asked_ns=rows["asked_ns"],
+        wait_ns=np.maximum(rows["delivered_ns"] - rows["asked_ns"], 1),
+        step_ns=np.maximum(step_ns, 0),
+    )
+
+
+def _full_warm_up(workers: int, prefetch: int | None) -> int:
+    return max(1, workers) * ((prefetch or 1) + 1)
+
+
+def batches_for_steady_state(workers: int, prefetch: int | None) -> int:
+    """An epoch with fewer has only its first burst left out."""
+    return _full_warm_up(workers, prefetch) + _FEWEST_BURSTS_AFTER_FULL_WARM_UP * max(1, workers)
+
+
+def steady_window(timeline: Timeline, workers: int, prefetch: int | None) -> Array:
+    """Workers deliver in bursts of one batch each, so only whole bursts give the true rate.
+
+    The first ones were prefetched while the consumer warmed up, and a short last batch unbalances its burst.
+    """
+    burst = max(1, workers)
+    last = np.arange(len(timeline.position)) + timeline.epoch_batches - 1 - timeline.position
+    ends_short = (timeline.epoch_batches > 1) & (timeline.samples[last] < timeline.samples[last - 1])
+    usable = timeline.epoch_batches - ends_short
+    is_long = usable >= batches_for_steady_state(workers, prefetch)
+    warm_up = np.where(is_long, _full_warm_up(workers, prefetch), burst)
+    # One burst alone is at the mercy of where in it the epoch ended.
+    bursts = (usable - warm_up) // burst
+    end = np.where(bursts >= 2, warm_up + bursts * burst, 0)
+    window: Array = (timeline.position >= warm_up) & (timeline.position < end)
+    # A few long epochs among many short ones do not speak for the loader.
+    return window if 2 * np.count_nonzero(end) >= len(end) else np.zeros_like(window)
+
+
+def measure(timeline: Timeline, workers: int, prefetch: int | None, startup_wait_ns: Array | float = 0) -> Throughput:
+    """For a timeline with at least one batch. `startup_wait_ns` is the part of each wait before its worker ran."""
+    window = steady_window(timeline, workers, prefetch)
+    steady = bool(window.any())
+    step_ns = timeline.step_ns
+    if not steady:  # Whole epochs then, without the first if there are others.
+        later = timeline.epoch > timeline.epoch[0]
+        window = later if later.any() else np.ones_like(window)
+        steps = step_ns[window & (timeline.position > 0)]
+        step_ns = np.where(timeline.position > 0, step_ns, np.median(steps) if len(steps) else 0)
+    waits_ns = np.maximum(timeline.wait_ns - startup_wait_ns, 1)[window]
+    samples, cycles_ns = timeline.samples[window], waits_ns + step_ns[window]
+    units = np.arange(len(samples)) // max(1, workers) if steady else timeline.epoch[window]
+    return Throughput(
+        steady=steady,
+        window=window,
+        samples_per_s=float(samples.sum() / cycles_ns.sum() * 1e9),
+        margin=_margin(samples, cycles_ns, units),
+        wait_ns_per_sample=float(waits_ns.sum() / samples.sum()),
+        step_ns_per_sample=float(step_ns[window].sum() / samples.sum()),
+        waits_ns=waits_ns,
+    )
+
+
+def _margin(samples: Array, cycles_ns: Array, units: Array) -> float | None:
+    """Neighbouring batches are far from independent, so this compares long stretches of whole units."""
+    distinct, unit_numbers = np.unique(units, return_inverse=True)
+    stretches = min(len(distinct), max(_T_95))
+    if stretches not in _T_95:
+        return None
+    stretch = unit_numbers * stretches // len(distinct)
+    counts, times = np.bincount(stretch, samples), np.bincount(stretch, cycles_ns)
+    residuals = times - counts * times.sum() / counts.sum()
+    return float(_T_95[stretches] * residuals.std(ddof=1) / math.sqrt(stretches) / times.mean())

@@ -1,0 +1,127 @@
+"""Which stage most delays the consumer: the one without which a sample would come soonest.
+
+The largest sum is not the answer. Workers run side by side and ahead of the consumer, while the sampler and
+unpickling run in the consumer's own thread, one batch at a time.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from loadprof.analysis.attribution import Costs
+from loadprof.analysis.gaps import Gaps
+from loadprof.analysis.results import KEEPS_UP
+from loadprof.analysis.split import CPU
+from loadprof.analysis.throughput import Throughput
+from loadprof.analysis.work import Work
+
+# Below this, the best possible fix gains about as much as two runs differ.
+LEAST_LOST_SHARE = 0.10
+
+ByStage = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Times are in nanoseconds per sample."""
+
+    bottleneck: str
+    period_ns: float
+    lost_ns: float
+    saved_ns: ByStage  # If that stage took no time.
+
+    @property
+    def lost_share(self) -> float:
+        return self.lost_ns / self.period_ns
+
+
+def by_stage(costs: Costs) -> ByStage:
+    totals: ByStage = defaultdict(float)
+    for place, split in costs.items():
+        totals[place.stage] += float(split.sum())
+    return totals
+
+
+def judge(workers: int, throughput: Throughput, gaps: Gaps | None, work: Work, inner: list[Verdict]) -> Verdict | None:
+    """`gaps` is None where epochs were not the job's own. None if no fetch was timed and the loader lags."""
+    latency = by_stage(work.all_costs())
+    wait_ns = throughput.wait_ns_per_sample
+    saved: ByStage = defaultdict(float)
+    if workers:
+        saved.update(_saved_with_workers(workers, throughput, work))
+    else:
+        own = {**latency, "sampler": work.steady_sampler_ns}
+        own_ns = min(wait_ns, sum(own.values())) if inner else wait_ns
+        _spread(saved, own_ns, own)
+        for verdict in inner:
+            for stage, ns in verdict.saved_ns.items():
+                saved[stage] += (wait_ns - own_ns) / len(inner) * ns / verdict.lost_ns
+    gap_ns = _add_gap(saved, gaps, latency)
+    lost_ns = wait_ns + gap_ns
+    period_ns = lost_ns + throughput.step_ns_per_sample
+    if lost_ns / period_ns < LEAST_LOST_SHARE:
+        return Verdict(KEEPS_UP, period_ns, lost_ns, saved)
+    if not work.fetch:
+        return None
+    # Stages tie when removing either would let the loader keep up. The costlier is then the easier win.
+    near_best = [stage for stage, ns in saved.items() if ns >= 0.98 * max(saved.values())]
+    return Verdict(max(near_best, key=lambda stage: latency.get(stage, saved[stage])), period_ns, lost_ns, saved)
+
+
+def _saved_with_workers(workers: int, throughput: Throughput, work: Work) -> ByStage:
+    """The period is that of the slowest thread, plus a slack that comes from uneven batches."""
+    step_ns, period_ns = (
+        throughput.step_ns_per_sample,
+        throughput.step_ns_per_sample + throughput.wait_ns_per_sample,
+    )
+    sending_ns = 0.0 if work.sending is None else float(work.sending.sum())
+    receiving_ns = 0.0
+    if work.receiving is not None:
+        # Beyond the worker's own part in the exchange, the receiver only waits for a worker that is busy.
+        receiving_ns = min(float(work.receiving.sum()), float(work.receiving[CPU]) + sending_ns)
+
+    in_workers = by_stage(work.fetch)
+    in_workers["ipc"] += sending_ns
+    background = [{stage: ns / workers for stage, ns in in_workers.items()}]
+    consumer = {"sampler": work.steady_sampler_ns, "": step_ns}
+    if work.pin is None:
+        consumer["ipc"] = receiving_ns
+    else:
+        background.append({"ipc": receiving_ns, "pin": float(work.pin.sum())})
+    threads = [consumer, *background]
+    slowest_background = max(background, key=_total)
+    modelled_ns = max(map(_total, threads))
+    slack_ns = max(0.0, period_ns - modelled_ns)
+
+    saved = {}
+    for stage in {stage for thread in threads for stage in thread} - {""}:
+        without_ns = max(_total(thread) - thread.get(stage, 0) for thread in threads)
+        # Sums of timings can exceed the true period, when sending overlaps a fetch that blocks.
+        saved_ns = (modelled_ns - without_ns) * min(1.0, period_ns / modelled_ns)
+        saved_ns += slack_ns * slowest_background.get(stage, 0) / (_total(slowest_background) or 1)
+        saved[stage] = min(saved_ns, throughput.wait_ns_per_sample)
+    return saved
+
+
+def _add_gap(saved: ByStage, gaps: Gaps | None, latency: ByStage) -> float:
+    """Returns the gap between epochs, per sample."""
+    if gaps is None or not gaps.gap_ns:
+        return 0.0
+    startup_ns = 0.0 if gaps.startup is None else min(gaps.gap_ns, float(gaps.startup.sum()))
+    sampler_ns = min(gaps.gap_ns - startup_ns, gaps.sampler_ns)
+    saved["startup"] += startup_ns / gaps.epoch_samples
+    saved["sampler"] += sampler_ns / gaps.epoch_samples
+    # The rest is the first batch making its way through an empty pipeline.
+    _spread(saved, (gaps.gap_ns - startup_ns - sampler_ns) / gaps.epoch_samples, latency)
+    return gaps.gap_ns / gaps.epoch_samples
+
+
+def _spread(saved: ByStage, total_ns: float, weights: Mapping[str, float]) -> None:
+    for stage, weight in weights.items():
+        saved[stage] += total_ns * weight / (_total(weights) or 1)
+
+
+def _total(times: Mapping[str, float]) -> float:
+    return sum(times.values())

@@ -1,0 +1,111 @@
+"""What a sample costs, by the thread that does the work."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from loadprof.analysis import attribution
+from loadprof.analysis.attribution import Costs, Place, new_costs
+from loadprof.analysis.loader_data import LoaderData
+from loadprof.analysis.split import BLOCKED, CPU, QUEUED, Split, per_sample, per_sample_by_stratum
+from loadprof.recording import events
+
+_ROOTS = {"load": Place("dataset"), "collate": Place("collate")}
+SENDING = Place("ipc", "pickle and send")
+RECEIVING = Place("ipc", "receive and unpickle")
+
+
+@dataclass(frozen=True)
+class Work:
+    """Each in nanoseconds per sample; None if it never ran or was never timed."""
+
+    fetch: Costs
+    calls_per_sample: dict[Place, float]
+    detailed_samples: int
+    sampler: Split | None
+    steady_sampler_ns: float  # Without what it does once in an epoch.
+    sending: Split | None  # In a worker, beside the fetch.
+    receiving: Split | None
+    pin: Split | None
+
+    def all_costs(self) -> Costs:
+        others = {
+            Place("sampler"): self.sampler,
+            SENDING: self.sending,
+            RECEIVING: self.receiving,
+            Place("pin"): self.pin,
+        }
+        return {**self.fetch, **{place: split for place, split in others.items() if split is not None}}
+
+
+def measure_work(data: LoaderData, samples_per_batch: float) -> Work:
+    tables = data.tables
+    fetch, calls, detailed_samples = _fetch_costs(data)
+    sending = _sending(data)
+    if sending is not None:
+        # The sending threads take the GIL from the fetch. That time is already counted as theirs.
+        attribution.forgive_blocked(fetch, sending.sum())
+        if (handoff := per_sample(tables["handoff"])) is not None:
+            sending[CPU] += handoff[CPU]  # The rest of it is a worker with nothing to do.
+    draws = tables["sampler"]
+    sampler, steady = per_sample(draws), per_sample(draws.where(draws["stratum"] != events.FIRST))
+    return Work(
+        fetch=attribution.blocked_as_read(fetch),
+        calls_per_sample=calls,
+        detailed_samples=detailed_samples,
+        sampler=None if sampler is None else sampler / samples_per_batch,
+        steady_sampler_ns=0.0 if steady is None else float(steady.sum() / samples_per_batch),
+        sending=sending,
+        receiving=per_sample(tables["receive"]),
+        pin=per_sample(tables["pin"]),
+    )
+
+
+def _fetch_costs(data: LoaderData) -> tuple[Costs, dict[Place, float], int]:
+    costs = new_costs()
+    calls_per_sample: dict[Place, float] = defaultdict(float)
+    detailed_samples = 0
+    for table, root in _ROOTS.items():
+        details = [detail for detail in data.details if detail.table == table]
+        by_stratum = {stratum: _of_stratum(details, stratum) for stratum in per_sample_by_stratum(data.tables[table])}
+        for stratum, total in per_sample_by_stratum(data.tables[table]).items():
+            seen, _, samples = attribution.sum_spans(by_stratum[stratum], root)
+            for place, split in attribution.share_out(_with_preemption(total, data), seen, samples, root).items():
+                costs[place] += split
+        _, calls, samples = attribution.sum_spans(_of_stratum(details, events.ORDINARY), root)
+        for place, count in calls.items():
+            calls_per_sample[place] += count / max(1, samples)
+        detailed_samples = max(detailed_samples, sum(max(0, detail.samples) for detail in details))
+    return costs, calls_per_sample, detailed_samples
+
+
+def _of_stratum(details: list[events.Detail], stratum: int) -> list[events.Detail]:
+    """The batches most like that stratum's."""
+    for wanted in (stratum, events.ORDINARY):
+        chosen = [detail for detail in details if detail.stratum == wanted]
+        if chosen:
+            return [detail for detail in chosen if detail.epoch > 0] or chosen if wanted == events.FIRST else chosen
+    return details
+
+
+def _with_preemption(total: Split, data: LoaderData) -> Split:
+    """Without run-queue counters, preemption looks like blocking, which would be blamed on reading.
+
+    Collation seldom blocks, so its time off the CPU shows how much preemption there is.
+    """
+    collate = None if data.sees_run_queue else per_sample(data.tables["collate"])
+    if collate is None or not collate[CPU]:
+        return total
+    preempted_ns = min(total[BLOCKED], total[CPU] * collate[BLOCKED] / collate[CPU])
+    return np.array([total[CPU], total[QUEUED] + preempted_ns, total[BLOCKED] - preempted_ns])
+
+
+def _sending(data: LoaderData) -> Split | None:
+    """The kernel's count for the sending threads, which includes the pipe and descriptor passing."""
+    threads = data.tables["sending"]
+    if samples := float(threads["samples"].sum()):
+        return np.array([threads["cpu_ns"].sum(), threads["queued_ns"].sum(), 0]) / samples
+    return per_sample(data.tables["pickle"])

@@ -1,0 +1,35 @@
+"""The `loadprof` command."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from loadprof import __version__
+from loadprof.cli.report import report
+from loadprof.cli.run import run
+from loadprof.errors import LoadprofError
+from loadprof.messages import say
+
+
+class _Verbs(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LoadprofError as error:
+            say(str(error))
+            ctx.exit(error.exit_status)
+
+
+@click.group("loadprof", cls=_Verbs, commands=[run, report], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="loadprof")
+def main() -> None:
+    """Find out what limits a PyTorch data loader, inside its real workers.
+
+    \b
+      loadprof run                          the built-in sample
+      loadprof run /data/imagenet           a folder of images
+      loadprof run my_data.py:make_loader   your loader or dataset
+      loadprof run -- python train.py       your job, unchanged
+    """

@@ -1,0 +1,55 @@
+"""`loadprof report`"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from loadprof.cli.options import json_option
+from loadprof.errors import BadUsage, LoadprofError
+
+if TYPE_CHECKING:
+    from loadprof.analysis.results import LoaderReport
+
+
+@click.command(short_help="Show a saved run again.")
+@click.argument("run", required=False, type=click.Path(path_type=Path))
+@click.option("--loader", "name", metavar="NAME", help="Show this loader in full, not the one that loses most.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the report to a .json file.",
+)
+@json_option
+def report(run: Path | None, name: str | None, output: Path | None, json_path: str | None) -> None:
+    """Show a saved run again. RUN is its folder; by default, the newest under profiles/."""
+    from loadprof.cli.output import report_of, write_json
+    from loadprof.recording.run_folder import find_run
+    from loadprof.report import terminal
+
+    if output and output.suffix.lower() != ".json":
+        raise BadUsage(f"cannot write {output}: the format goes by the extension, which must be .json.")
+    result = report_of(find_run(run))
+    for path in (output, json_path):
+        if path:
+            write_json(result, path)
+    if not result.loaders:
+        causes = " ".join([*map(terminal.finding_text, result.findings), *result.notes])
+        raise LoadprofError(f"{result.run.folder} holds no batches to report on. {causes}".strip())
+    if not output and json_path != "-":
+        terminal.show(result, _choose(result.loaders, name), sys.stdout)
+
+
+def _choose(loaders: list[LoaderReport], name: str | None) -> LoaderReport:
+    if name is None:
+        return loaders[0]
+    matches = [loader for loader in loaders if name in (loader.name, f"{loader.name} (rank {loader.rank})")]
+    matches = matches or [loader for loader in loaders if name in loader.name]
+    names = list(dict.fromkeys(loader.name for loader in matches or loaders))
+    if not matches or len(names) > 1:
+        raise BadUsage(f"--loader {name} must pick one of: {', '.join(names[:20])}.")
+    return matches[0]

@@ -1,0 +1,1 @@
+"""From outside: launch a command under the probe, and watch its processes."""

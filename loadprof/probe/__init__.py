@@ -1,0 +1,1 @@
+"""All that runs in the user's processes. It imports only the standard library."""

@@ -1,0 +1,64 @@
+"""The consumer's side of one epoch: its waits, the sampler, and starting and stopping workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any
+
+from loadprof.probe.fetching import Tag, outer_loaders
+from loadprof.probe.gauge import Gauge
+from loadprof.probe.identity import LoaderState
+from loadprof.probe.journal import journal
+from loadprof.probe.transport import Receiver
+from loadprof.recording import events
+
+
+class Pass:
+    """What the probe keeps on an iterator. It must not refer back, or workers would outlive their loop."""
+
+    def __init__(self, loader: LoaderState) -> None:
+        self.loader = loader
+        self.batches = journal.table(loader.key, "batches")
+        self.tag: Tag | None = None
+        self.receiver: Receiver | None = None
+        self.dead_workers: set[int] = set()
+        self.begin_epoch()
+
+    def begin_epoch(self) -> None:
+        self.epoch = self.loader.epochs
+        self.loader.epochs += 1
+        self.sampler = Gauge(self.loader.key, "sampler", self.epoch)
+        self.pin = Gauge(self.loader.key, "pin", self.epoch)
+        if self.receiver:
+            self.receiver.begin_epoch(self.epoch)
+
+    def timed(self, table: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """For work that is done once in an epoch."""
+        gauge = Gauge(self.loader.key, table, self.epoch)
+        gauge.start()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            gauge.finish(0)
+
+    def open(self, table: str, function: Callable[..., Any], *args: Any) -> None:
+        """For the outermost call of iter(loader)."""
+        started_ns = perf_counter_ns()
+        self.timed(table, function, *args)
+        journal.table(self.loader.key, "iterators").extend((self.epoch, perf_counter_ns() - started_ns))
+
+    def samples_fetched_here(self) -> int:
+        return self.tag.meter.samples if self.tag and self.tag.meter else events.UNKNOWN
+
+    def note_nested_in(self, outer: str) -> None:
+        outer_loaders.add(outer)
+        if not self.loader.is_nested:
+            self.loader.is_nested = True
+            journal.add(events.Nested(self.loader.key, outer))
+
+    def note_deaths(self, workers: list[Any]) -> None:
+        for number, worker in enumerate(workers):
+            if number not in self.dead_workers and (worker.exitcode or 0) < 0:
+                self.dead_workers.add(number)
+                journal.add_now(events.Death(self.loader.key, number, worker.pid, -worker.exitcode))

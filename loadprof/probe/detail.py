@@ -1,0 +1,112 @@
+"""Choose the few batches that get nested spans, and hook and unhook around them."""
+
+from __future__ import annotations
+
+import sys
+from time import perf_counter_ns
+from typing import Any
+
+from loadprof.probe import spans
+from loadprof.probe.discovery import discover
+from loadprof.probe.gauge import Gauge, dice
+from loadprof.probe.hooks import Hook, switchboard
+from loadprof.probe.journal import guarded, journal
+from loadprof.probe.library_hooks import library_hooks
+from loadprof.probe.stopwatch import Account, this_thread
+from loadprof.recording import events
+
+BUDGET = 0.001  # Of the time between two batches.
+# Batch n is detailed with a chance of at least this over n: short runs need a few, long runs pay nothing.
+_EARLY_BATCHES = 4
+_FIRST_COST_NS = 10_000_000
+# Wrappers cost about this much more among real work, with cold caches, than in a tight loop.
+_COLD_FACTOR = 2
+_STALLS_TO_CATCH = 3
+_STALL_SHARE_WORTH_CATCHING = 0.15
+
+
+class Schedule:
+    """When to detail. Lives as long as its process serves the loader."""
+
+    def __init__(self, batches_before: int) -> None:
+        self.cost_ns = _FIRST_COST_NS
+        self._batches = batches_before
+        self._born_ns = perf_counter_ns()
+        self._stalled_ns = self._stalls_caught = 0
+
+    def is_due(self, period_ns: int) -> bool:
+        self._batches += 1
+        chance = dice.random()
+        if chance * self._batches < _EARLY_BATCHES or chance * self.cost_ns < BUDGET * period_ns:
+            return True
+        # Rare stalls can be most of the time, and chance alone would not show what they are.
+        return (
+            self._stalled_ns > 0
+            and self._stalls_caught < _STALLS_TO_CATCH
+            and self._stalled_ns > _STALL_SHARE_WORTH_CATCHING * (perf_counter_ns() - self._born_ns)
+        )
+
+    def saw_stall(self, wall_ns: int, caught: bool) -> None:
+        self._stalled_ns += wall_ns
+        self._stalls_caught += caught
+
+
+class Detailer:
+    """Spans for one fetcher. It holds the dataset's hooks, and must not outlive the fetcher."""
+
+    def __init__(self, loader: str, epoch: int, schedule: Schedule, in_worker: bool) -> None:
+        self._loader, self._epoch, self._schedule, self._in_worker = loader, epoch, schedule, in_worker
+        self._own_hooks: list[Hook] = []
+        self._applied: list[Hook] = []
+        self._tasks: list[Account] = []
+        self._batches = self._cost_ns = self._long_laps = self._modules_searched = 0
+
+    @guarded("timing transforms and decoders")
+    def open(self, *roots: Any) -> bool:
+        started_ns = perf_counter_ns()
+        self._batches += 1
+        library_hooks.refresh(self._in_worker)
+        # Again now and then: datasets build pipelines lazily, and import libraries late.
+        if self._batches in (1, 2) or self._batches % 64 == 0 or self._modules_searched != len(sys.modules):
+            self._modules_searched = len(sys.modules)
+            self._own_hooks = discover(*roots)
+        spans.lap_costs_ns()
+        prepared_ns = perf_counter_ns()
+        self._applied = [*library_hooks.hooks.values(), *self._own_hooks]
+        self._tasks = []
+        self._long_laps = this_thread.stopwatch.long_laps
+        spans.open_pools.append(self._tasks)
+        switchboard.apply(self._applied)
+        self._cost_ns = perf_counter_ns() - prepared_ns
+        journal.own_ns += prepared_ns - started_ns
+        return True
+
+    def account(self) -> Account:
+        return Account((events.ROOT, ""), {}, self._loader)
+
+    def record(self, gauge: Gauge, root: Account, samples: int) -> None:
+        started_ns = perf_counter_ns()
+        lap_ns, _ = spans.lap_costs_ns()
+        tree = spans.flatten(root, lap_ns, [])
+        total = Account()
+        for _, _, _, calls, wall_ns, queued_ns, blocked_ns in tree:
+            self._cost_ns += _COLD_FACTOR * 2 * calls * lap_ns
+            total.wall_ns += wall_ns
+            total.queued_ns += queued_ns
+            total.blocked_ns += blocked_ns
+        gauge.record(total, samples)
+        if self._tasks:
+            pool = Account((events.POOL, ""), {})
+            while self._tasks:
+                spans.merge(pool, self._tasks.pop())
+            spans.flatten(pool, lap_ns, tree)
+        journal.add(events.Detail(self._loader, gauge.table, self._epoch, gauge.stratum, samples, tree))
+        self._cost_ns += perf_counter_ns() - started_ns
+
+    def close(self) -> None:
+        started_ns = perf_counter_ns()
+        switchboard.revert(self._applied)
+        spans.open_pools[:] = [tasks for tasks in spans.open_pools if tasks is not self._tasks]
+        cpu_clocks_ns = (this_thread.stopwatch.long_laps - self._long_laps) * spans.lap_costs_ns()[1]
+        self._schedule.cost_ns = self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + perf_counter_ns() - started_ns
+        journal.own_ns += self._schedule.cost_ns

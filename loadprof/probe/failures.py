@@ -1,0 +1,88 @@
+"""Record what went wrong in a fetch, and leave the job's traceback as it would be without us."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType, TracebackType
+from typing import Any
+
+from loadprof.probe import catalog
+from loadprof.probe.hooks import is_trampoline
+from loadprof.probe.journal import guarded, journal
+from loadprof.recording import events
+from loadprof.recording.redaction import redact
+
+_PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_OUT_OF_SHARED_MEMORY = re.compile(r"(shared memory|/torch_\w+).*No space left on device", re.DOTALL)
+_LONGEST_PATH = 4096
+
+
+def hide_own_frames(error: BaseException) -> None:
+    keep_frames(error, lambda code: not code.co_filename.startswith(_PROBE_FOLDER) and not is_trampoline(code))
+
+
+def keep_frames(error: BaseException | None, wanted: Callable[[CodeType], bool]) -> None:
+    seen: set[int] = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        kept: TracebackType | None = None
+        for entry in reversed(list(_entries(error))):
+            if wanted(entry.tb_frame.f_code):
+                entry.tb_next, kept = kept, entry
+        error.__traceback__ = kept
+        error = error.__cause__ or error.__context__
+
+
+def _entries(error: BaseException) -> Iterator[TracebackType]:
+    entry = error.__traceback__
+    while entry:
+        yield entry
+        entry = entry.tb_next
+
+
+def is_out_of_shared_memory(error: Exception) -> bool:
+    return isinstance(error, RuntimeError) and bool(_OUT_OF_SHARED_MEMORY.search(str(error)))
+
+
+@guarded("recording errors")
+def record_failure(loader: str, worker: int | None, error: Exception) -> None:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    out_of_shared_memory = is_out_of_shared_memory(error)
+    path = _file_behind(error, frames) if _is_about_a_file(error, frames) and not out_of_shared_memory else None
+    # Other errors' messages can quote a sample's contents.
+    reason = redact(str(error))[:200] if path else None
+    journal.add_now(events.Failure(loader, worker, type(error).__name__, out_of_shared_memory, path, reason))
+
+
+def _is_about_a_file(error: Exception, frames: list[FrameType]) -> bool:
+    """An OSError, or any error that came out of a decoder."""
+    modules = {str(frame.f_globals.get("__name__")) for frame in frames} | {type(error).__module__}
+    return isinstance(error, OSError) or any(module.startswith(catalog.DECODER_MODULES) for module in modules)
+
+
+def _file_behind(error: Exception, frames: list[FrameType]) -> str | None:
+    """A truncated image's error does not say which. The innermost frame that holds a path does."""
+    if isinstance(error, OSError) and isinstance(error.filename, str):
+        return error.filename
+    for frame in reversed(frames):
+        if frame.f_code.co_filename.startswith(_PROBE_FOLDER):
+            continue
+        for value in list(frame.f_locals.values()):
+            path = _path_in(value)
+            if path and len(path) < _LONGEST_PATH and os.path.isfile(path):
+                return path
+    return None
+
+
+def _path_in(value: Any) -> str | None:
+    kind = type(value)
+    if issubclass(kind, io.IOBase):
+        value = getattr(value, "name", None)
+    elif kind.__module__.startswith("PIL."):
+        value = getattr(value, "filename", None) or getattr(getattr(value, "fp", None), "name", None)
+    path = os.fspath(value) if issubclass(type(value), (str, os.PathLike)) else None
+    return str(path) if isinstance(path, str) else None

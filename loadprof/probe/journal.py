@@ -1,0 +1,149 @@
+"""This process's events, buffered and written a few times a second."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing.util
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections import deque
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any, ParamSpec, TypeVar
+
+from loadprof.messages import say
+from loadprof.probe.config import RECORDING_VARIABLE
+from loadprof.probe.stopwatch import this_thread
+from loadprof.recording import events
+from loadprof.recording.writer import Writer
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_LONGEST_FLUSH_INTERVAL_NS = 500_000_000
+# Before multiprocessing's own exit handler ends the workers.
+_EXIT_PRIORITY = 100
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._folder = os.environ.get(RECORDING_VARIABLE)
+        self._forget()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
+        self._writer: Writer | None = None
+        self._opened_ns = 0
+        self._events: deque[Any] = deque()
+        self._tables: dict[tuple[str, str], list[int]] = {}
+        self._flushing = threading.Lock()
+        self.before_flush: list[Callable[[], None]] = []
+        self.flush_due_ns = 0
+        self.own_ns = 0
+
+    def open(self, worker: int | None = None, loader: str | None = None, consumer_pid: int | None = None) -> None:
+        """Start this process's file. Processes that never touch a loader leave none."""
+        if self._writer or not self._folder:
+            return
+        self._writer = Writer(self._folder, "main" if worker is None else "worker")
+        self._opened_ns = perf_counter_ns()
+        process = events.Process(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            python=sys.version.split()[0],
+            torch=str(getattr(sys.modules.get("torch"), "__version__", "")),
+            sees_run_queue=this_thread.stopwatch.sees_run_queue,
+            worker=worker,
+            loader=loader,
+            consumer_pid=consumer_pid,
+        )
+        self._writer.write([process])
+        at_exit(self.flush)
+
+    def add(self, event: Any) -> None:
+        self._events.append(event)
+
+    def add_now(self, event: Any) -> None:
+        self.open()
+        self.add(event)
+        self.flush()
+
+    def table(self, loader: str, name: str) -> list[int]:
+        """A list to `extend` with whole rows, which is safe from any thread."""
+        return self._tables.setdefault((loader, name), [])
+
+    def flush(self) -> None:
+        # Not blocking: a signal handler or a finaliser can come here in the middle of a flush.
+        if not self._flushing.acquire(blocking=False):
+            return
+        try:
+            started_ns = perf_counter_ns()
+            # Often at first, so that a short-lived worker that is ended without warning has left something.
+            interval_ns = min((started_ns - self._opened_ns) // 4, _LONGEST_FLUSH_INTERVAL_NS)
+            self.flush_due_ns = started_ns + interval_ns
+            for collect in self.before_flush:
+                collect()
+            pending = self._take()
+            if self._writer and pending:
+                self._writer.write([*pending, events.Cost(self.own_ns)])
+                self.own_ns = perf_counter_ns() - started_ns
+        finally:
+            self._flushing.release()
+
+    def _take(self) -> list[Any]:
+        pending = [self._events.popleft() for _ in range(len(self._events))]
+        for (loader, name), table in list(self._tables.items()):
+            if values := table[:]:
+                del table[: len(values)]
+                pending.append(events.Rows(loader, name, values))
+        return pending
+
+
+journal = Journal()
+
+
+def at_exit(action: Callable[[], None]) -> None:
+    """Unlike `atexit`, this also runs in processes that multiprocessing forked."""
+    multiprocessing.util.Finalize(None, action, exitpriority=_EXIT_PRIORITY)
+
+
+@functools.cache
+def notify(message: str) -> None:
+    say(message)
+    journal.add_now(events.Notice(message))
+
+
+def guarded(part: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result | None]]:
+    """A fault in the decorated function is said once and turns it off. It then returns None."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
+        broken = False
+
+        @functools.wraps(function)
+        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result | None:
+            nonlocal broken
+            if broken:
+                return None
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                if _came_from_signal_handler(error):
+                    raise
+                broken = True
+                notify(f"{part} failed and is now off ({error!r}). The job goes on.")
+                return None
+
+        return call
+
+    return decorate
+
+
+def _came_from_signal_handler(error: Exception) -> bool:
+    """The job's timeouts and torch's report of a dead worker are raised wherever the thread happens to be."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -1,0 +1,134 @@
+"""Wrappers that give a hooked call its own account, under that of its caller."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from time import perf_counter_ns, process_time_ns, thread_time_ns
+from typing import Any
+
+from loadprof.probe.hooks import CodeHook, Function, Wrap
+from loadprof.probe.stopwatch import Account, Label, this_thread
+from loadprof.recording import events
+from loadprof.recording.events import Span
+
+# Picks a call's label from its arguments and its caller's account, or None to leave its time to the caller.
+Labeller = Callable[[tuple[Any, ...], Account], Label | None]
+
+# The trees of the batches being detailed now, to which thread pool tasks add theirs.
+open_pools: list[list[Account]] = []
+
+
+def spanned(label: Label | Labeller) -> Wrap:
+    def wrap(function: Function) -> Function:
+        def span(*args: Any, **kwargs: Any) -> Any:
+            stopwatch = this_thread.stopwatch
+            parent = stopwatch.account
+            children = parent.children
+            if children is None:  # Another thread, which is not in a detailed batch.
+                return function(*args, **kwargs)
+            chosen = label if isinstance(label, tuple) else label(args, parent)
+            if chosen is None or chosen == parent.label:  # Also super().__call__, and recursion.
+                return function(*args, **kwargs)
+            account = children.get(chosen)
+            if account is None:
+                account = children[chosen] = Account(chosen, {}, parent.loader)
+            account.calls += 1
+            stopwatch.switch(account)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                stopwatch.switch(parent)
+
+        return span
+
+    return wrap
+
+
+def threaded(label: Label) -> Wrap:
+    """For a decoder with threads of its own: its caller blocks, but is not waiting for storage."""
+
+    def wrap(function: Function) -> Function:
+        def measure_helpers(*args: Any, **kwargs: Any) -> Any:
+            stopwatch = this_thread.stopwatch
+            account = stopwatch.account
+            blocked_before_ns, helpers_before_ns = account.blocked_ns, process_time_ns() - thread_time_ns()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if account.children is not None:
+                    stopwatch.switch(account)
+                    helpers_ns = process_time_ns() - thread_time_ns() - helpers_before_ns
+                    covered_ns = max(0, min(account.blocked_ns - blocked_before_ns, helpers_ns))
+                    threads = (events.THREADS, "")
+                    child = account.children.setdefault(threads, Account(threads, {}))
+                    for target, change_ns in ((account, -covered_ns), (child, covered_ns)):
+                        target.wall_ns += change_ns
+                        target.blocked_ns += change_ns
+
+        return spanned(label)(measure_helpers)
+
+    return wrap
+
+
+def pooled(function: Function) -> Function:
+    """For a thread pool's task, so that a dataset that waits for its pool is charged with what the pool did."""
+
+    def task(*args: Any, **kwargs: Any) -> Any:
+        account = Account((events.POOL, ""), {})
+        stopwatch = this_thread.stopwatch
+        outer = stopwatch.switch(account)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            stopwatch.switch(outer)
+            for tasks in open_pools[-1:]:
+                tasks.append(account)
+
+    return task
+
+
+@functools.cache
+def lap_costs_ns() -> tuple[int, int]:
+    """What a span adds to each of the two laps that it ends, and what reading the CPU clock adds to that."""
+
+    def empty(value: None) -> None:
+        pass
+
+    def fastest_ns(function: Function, *args: Any) -> int:
+        timings = []
+        for _ in range(5):
+            started_ns = perf_counter_ns()
+            for _ in range(10):
+                function(*args)
+            timings.append(perf_counter_ns() - started_ns)
+        return min(timings) // 10
+
+    bare_ns = fastest_ns(empty, None)
+    CodeHook(empty, spanned(lambda args, parent: (events.CALL, type(args[0]).__name__))).apply()  # type: ignore[arg-type]
+    outer = this_thread.stopwatch.switch(Account(children={}))
+    hooked_ns = fastest_ns(empty, None)
+    this_thread.stopwatch.switch(outer)
+    return max(0, hooked_ns - bare_ns) // 2, fastest_ns(thread_time_ns)
+
+
+def flatten(account: Account, lap_ns: int, spans: list[Span], parent: int = -1) -> list[Span]:
+    """Append a tree to `spans`, less the time that its own wrappers took."""
+    children = list((account.children or {}).values())
+    laps = account.calls + sum(child.calls for child in children)
+    wall_ns = max(account.wall_ns - laps * lap_ns, account.queued_ns + account.blocked_ns)
+    spans.append((parent, *account.label, account.calls, wall_ns, account.queued_ns, account.blocked_ns))
+    position = len(spans) - 1
+    for child in children:
+        flatten(child, lap_ns, spans, position)
+    return spans
+
+
+def merge(into: Account, other: Account) -> None:
+    into.calls += other.calls
+    into.wall_ns += other.wall_ns
+    into.queued_ns += other.queued_ns
+    into.blocked_ns += other.blocked_ns
+    if into.children is not None:
+        for label, child in (other.children or {}).items():
+            merge(into.children.setdefault(label, Account(label, {})), child)

@@ -1,0 +1,346 @@
+"""Every private name of torch that the probe relies on, and the patches that attach it there."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import multiprocessing
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from operator import attrgetter
+from time import perf_counter_ns
+from types import ModuleType
+from typing import Any
+
+from loadprof.probe.config import options_from_environment
+from loadprof.probe.consuming import Pass
+from loadprof.probe.failures import hide_own_frames
+from loadprof.probe.fetching import FetchMeter, Tag
+from loadprof.probe.identity import registry
+from loadprof.probe.journal import at_exit, guarded, journal, notify
+from loadprof.probe.overrides import override
+from loadprof.probe.stopping import Limit, stop_command
+from loadprof.probe.stopwatch import Account, this_thread
+from loadprof.probe.transport import Receiver, in_transit
+from loadprof.recording import events
+
+Function = Callable[..., Any]
+
+_options = options_from_environment()
+_limit = Limit(_options)
+_with_workers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def install(dataloader: ModuleType) -> None:
+    """Patch `torch.utils.data.dataloader`, completely or not at all."""
+    try:
+        originals = {path: attrgetter(path)(dataloader) for path in _PATCHES}
+    except AttributeError as error:
+        version = getattr(sys.modules.get("torch"), "__version__", "?")
+        notify(f"torch {version} has a DataLoader that this loadprof does not know ({error}). Nothing is recorded.")
+        return
+    dataloader._BaseDataLoaderIter._loadprof = None
+    for path, patch in _PATCHES.items():
+        owner_path, _, name = path.rpartition(".")
+        owner = attrgetter(owner_path)(dataloader)
+        replacement: Any = functools.wraps(originals[path])(patch(originals[path]))
+        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+        setattr(owner, name, staticmethod(replacement) if is_static else replacement)
+
+
+def _worker_number() -> int | None:
+    info = sys.modules["torch.utils.data._utils.worker"].get_worker_info()
+    return None if info is None else int(info.id)
+
+
+def _loader_init(original: Function) -> Function:
+    signature = inspect.signature(original)
+
+    def init(loader: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            if _options.overrides and _worker_number() is None:
+                bound = signature.bind(loader, *args, **kwargs)
+                override(bound.arguments, _options.overrides)
+                args, kwargs = bound.args[1:], bound.kwargs
+            original(loader, *args, **kwargs)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+        _note_built(loader)
+
+    return init
+
+
+_note_built = guarded("naming loaders")(registry.built)
+
+
+@guarded("recording loaders")
+def _begin_pass(iterator: Any, loader: Any) -> Pass | None:
+    if _worker_number() is not None:
+        return None  # A loader inside a worker is part of the outer one's dataset.
+    journal.open()
+    settings = _describe(loader)
+    state = registry.state_of(loader, (*settings.values(), getattr(loader.collate_fn, "__qualname__", None)))
+    if state.epochs == 0:
+        journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
+    current = iterator._loadprof = Pass(state)
+    return current
+
+
+def _describe(loader: Any) -> dict[str, Any]:
+    dataset, workers = loader.dataset, loader.num_workers
+    if loader._dataset_kind == sys.modules["torch.utils.data.dataloader"]._DatasetKind.Iterable:
+        style = "iterable"
+    else:
+        style = "batched map" if hasattr(type(dataset), "__getitems__") else "map"
+    context = loader.multiprocessing_context
+    batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+    return {
+        "dataset": type(dataset).__name__,
+        "style": style,
+        "workers": int(workers),
+        "batch_size": batch_size if type(batch_size) is int else None,
+        "prefetch": int(loader.prefetch_factor) if workers and loader.prefetch_factor else None,
+        "persistent_workers": bool(loader.persistent_workers),
+        "pin_memory": bool(loader.pin_memory),
+        "start_method": (context.get_start_method() if context else _default_start_method()) if workers else None,
+    }
+
+
+def _default_start_method() -> str:
+    """Without fixing it, after which the job could no longer set its own."""
+    return multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+
+
+def _rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    rank = os.environ.get("RANK", "")
+    return int(rank) if rank.isdecimal() else 0
+
+
+def _base_init(original: Function) -> Function:
+    def init(iterator: Any, loader: Any) -> None:
+        current = iterator._loadprof or _begin_pass(iterator, loader)
+        if current is None:
+            original(iterator, loader)
+        else:
+            # An eager sampler does its work in here.
+            (current.timed if loader.num_workers else current.open)("sampler", original, iterator, loader)
+            _tag_collate(iterator, current)
+
+    return init
+
+
+@guarded("measuring fetches")
+def _tag_collate(iterator: Any, current: Pass) -> None:
+    batches_per_worker = current.loader.batches // max(1, iterator._num_workers)
+    tag = Tag(iterator._collate_fn, current.loader.key, current.epoch, os.getpid(), batches_per_worker)
+    current.tag = iterator._collate_fn = tag
+
+
+def _base_reset(original: Function) -> Function:
+    def reset(iterator: Any, *args: Any, **kwargs: Any) -> None:
+        if current := iterator._loadprof:
+            current.timed("sampler", original, iterator, *args, **kwargs)
+        else:
+            original(iterator, *args, **kwargs)
+
+    return reset
+
+
+def _workers_init(original: Function) -> Function:
+    def init(iterator: Any, loader: Any) -> None:
+        try:
+            if current := _begin_pass(iterator, loader):
+                current.open("start", original, iterator, loader)
+            else:
+                original(iterator, loader)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+
+    return init
+
+
+def _workers_reset(original: Function) -> Function:
+    def reset(iterator: Any, loader: Any, first_iter: bool = False) -> None:
+        current = iterator._loadprof
+        if current and not first_iter:
+            current.begin_epoch()
+            current.open("start", original, iterator, loader, first_iter)
+            return
+        if current:  # The queue exists by now, and no task has been sent.
+            _watch_workers(iterator, current)
+        original(iterator, loader, first_iter)
+
+    return reset
+
+
+@guarded("measuring IPC")
+def _watch_workers(iterator: Any, current: Pass) -> None:
+    _note_deaths_at_exit(os.getpid())
+    _with_workers.add(iterator)
+    current.receiver = Receiver(current.loader.key, current.epoch, iterator._worker_result_queue)
+
+
+@functools.cache
+def _note_deaths_at_exit(pid: int) -> None:
+    def note_all() -> None:
+        for iterator in list(_with_workers):
+            _note_deaths(iterator)
+
+    at_exit(note_all)
+
+
+def _is_running_here(iterator: Any) -> bool:
+    """A forked process inherits iterators whose workers are not its own."""
+    current = iterator._loadprof
+    return bool(current and current.tag and current.tag.consumer_pid == os.getpid()) and not getattr(
+        iterator, "_shutdown", True
+    )
+
+
+@guarded("watching for dead workers")
+def _note_deaths(iterator: Any) -> None:
+    if _is_running_here(iterator):
+        iterator._loadprof.note_deaths(iterator._workers)
+
+
+def _shutdown_workers(original: Function) -> Function:
+    def shutdown(iterator: Any, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if finalizing() or not _is_running_here(iterator):
+            original(iterator)
+        else:
+            _note_deaths(iterator)
+            iterator._loadprof.timed("stop", original, iterator)
+
+    return shutdown
+
+
+def _stop_all_workers() -> None:
+    for iterator in list(_with_workers):
+        if _is_running_here(iterator):
+            iterator._shutdown_workers()
+
+
+def _next(original: Function) -> Function:
+    limit = _limit or None
+
+    def next_batch(iterator: Any) -> Any:
+        current = iterator._loadprof
+        if current is None:
+            return original(iterator)
+        asked_ns = perf_counter_ns()
+        if limit and (reason := limit.reason(current.loader.batches, asked_ns)):
+            stop_command(reason, _stop_all_workers)
+        stopwatch = this_thread.stopwatch
+        outer = stopwatch.account
+        if outer.loader:
+            current.note_nested_in(outer.loader)
+            stopwatch.switch(Account())
+        receiver = current.receiver
+        if iterator._pin_memory and not receiver:
+            in_transit.pinning = current.pin, current.samples_fetched_here
+        try:
+            batch = original(iterator)
+        except StopIteration:
+            current.batches.extend((current.epoch, 0, asked_ns, perf_counter_ns()))
+            journal.flush()  # The job may now be away for long, or end without exit handlers.
+            raise
+        except BaseException as error:
+            _note_deaths(iterator)
+            hide_own_frames(error)
+            raise
+        finally:
+            if outer.loader:
+                stopwatch.switch(outer)
+        samples = receiver.take_samples(iterator._rcvd_idx - 1) if receiver else current.samples_fetched_here()
+        current.loader.batches += 1
+        current.batches.extend((current.epoch, samples, asked_ns, perf_counter_ns()))
+        if asked_ns > journal.flush_due_ns:
+            journal.flush()
+        return batch
+
+    return next_batch
+
+
+def _next_index(original: Function) -> Function:
+    def next_index(iterator: Any) -> Any:
+        current = iterator._loadprof
+        if current is None:
+            return original(iterator)
+        draws = 0
+        current.sampler.start()
+        try:
+            index = original(iterator)
+            draws = 1
+            return index
+        finally:
+            current.sampler.finish(draws)
+
+    return next_index
+
+
+def _create_fetcher(original: Function) -> Function:
+    def create_fetcher(kind: Any, dataset: Any, auto_collation: Any, collate_fn: Any, drop_last: Any) -> Any:
+        meter = _meter_for(collate_fn, kind, auto_collation) if type(collate_fn) is Tag else None
+        create = functools.partial(original, kind, dataset, auto_collation, meter or collate_fn, drop_last)
+        return meter.create_fetcher(create) if meter else create()
+
+    return create_fetcher
+
+
+@guarded("measuring fetches")
+def _meter_for(tag: Tag, kind: Any, auto_collation: bool) -> FetchMeter:
+    iterable = kind == sys.modules["torch.utils.data.dataloader"]._DatasetKind.Iterable
+    return FetchMeter(tag, iterable, auto_collation, _worker_number())
+
+
+def _fetch(original: Function) -> Function:
+    def fetch(fetcher: Any, possibly_batched_index: Any) -> Any:
+        meter = fetcher.collate_fn
+        if type(meter) is not FetchMeter:
+            return original(fetcher, possibly_batched_index)
+        try:
+            return meter.fetch(original, fetcher, possibly_batched_index)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+
+    return fetch
+
+
+def _pin_memory(original: Function) -> Function:
+    def pin_memory(*args: Any, **kwargs: Any) -> Any:
+        pinning = in_transit.pinning
+        if pinning is None:
+            return original(*args, **kwargs)
+        in_transit.pinning = None  # It calls itself for each field.
+        gauge, samples = pinning
+        gauge.start()
+        try:
+            return original(*args, **kwargs)
+        finally:
+            gauge.finish(samples())
+
+    return pin_memory
+
+
+_PATCHES: dict[str, Callable[[Function], Function]] = {
+    "DataLoader.__init__": _loader_init,
+    "_BaseDataLoaderIter.__init__": _base_init,
+    "_BaseDataLoaderIter._reset": _base_reset,
+    "_BaseDataLoaderIter.__next__": _next,
+    "_BaseDataLoaderIter._next_index": _next_index,
+    "_MultiProcessingDataLoaderIter.__init__": _workers_init,
+    "_MultiProcessingDataLoaderIter._reset": _workers_reset,
+    "_MultiProcessingDataLoaderIter._shutdown_workers": _shutdown_workers,
+    "_DatasetKind.create_fetcher": _create_fetcher,
+    "_utils.fetch._MapDatasetFetcher.fetch": _fetch,
+    "_utils.fetch._IterableDatasetFetcher.fetch": _fetch,
+    "_utils.pin_memory.pin_memory": _pin_memory,
+}

@@ -1,0 +1,229 @@
+"""What a recording holds. docs/run-format.md describes the same for readers of the files.
+
+Times ending in `_ns` are on the host's monotonic clock, which all its processes share.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+FORMAT_VERSION = 1
+UNKNOWN = -1  # In integer tables, where there is no null.
+WRAPPER_DATASET = "ReadyBatches"  # The dataset around a SOURCE that is a plain iterable.
+
+# Rare slow calls and each epoch's first are unlike the rest, so they are averaged apart.
+ORDINARY, SLOW, FIRST = range(3)
+
+WORK_COLUMNS = ("epoch", "stratum", "weight", "samples", "start_ns", "wall_ns", "queued_ns", "blocked_ns")
+WORK_TABLES = (
+    "start",  # iter(loader): starting or resuming workers
+    "sampler",  # its `samples` counts draws, one for each batch
+    "load",  # the dataset's share of a fetch
+    "collate",
+    "handoff",  # a worker between two fetches
+    "pickle",
+    "receive",
+    "pin",
+    "stop",  # joining workers
+)
+COLUMNS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(WORK_TABLES, WORK_COLUMNS),
+    "iterators": ("epoch", "wall_ns"),  # All of iter(loader), the sampler's part included.
+    # Each next(). No samples marks the call that ended the epoch.
+    "batches": ("epoch", "samples", "asked_ns", "delivered_ns"),
+    "payloads": ("weight", "samples", "pipe_bytes", "shared_bytes", "storages"),
+    # A worker's pickling and descriptor-passing threads, since its previous row.
+    "sending": ("samples", "cpu_ns", "queued_ns"),
+    # A worker at its first fetch of an epoch, with what it has used since it was started.
+    "ready": ("epoch", "worker", "ready_ns", "cpu_ns", "queued_ns"),
+}
+
+# Kinds of span. The analysis turns a span's kind and its ancestors into a stage.
+ROOT = "root"
+TRANSFORM = "transform"
+CALL = "call"  # A callable that the dataset holds and that is not evidently a transform.
+DECODE = "decode"
+CONVERT = "convert"  # Decoding when the loader does it, augmentation when a transform does.
+READ = "read"
+WAIT = "wait"
+THREADS = "threads"  # Blocked while a decoder's own threads did the work.
+POOL = "pool"  # One task in a thread pool, beside the fetch.
+SHARE = "share"
+
+# The index of its parent in the same list (-1 for none), kind, name, calls, and self time.
+Span = tuple[int, str, str, int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Process:
+    """The first event in each probed process's file."""
+
+    host: str
+    pid: int
+    python: str
+    torch: str
+    sees_run_queue: bool
+    worker: int | None = None
+    loader: str | None = None
+    consumer_pid: int | None = None
+
+
+@dataclass(frozen=True)
+class Loader:
+    loader: str  # Its key in all other events.
+    sites: list[str]  # `file:line` where it was built, innermost first.
+    rank: int
+    dataset: str
+    style: str
+    workers: int
+    batch_size: int | None
+    prefetch: int | None
+    persistent_workers: bool
+    pin_memory: bool
+    start_method: str | None
+
+
+@dataclass(frozen=True)
+class Nested:
+    """`loader` is iterated by the dataset of `outer`."""
+
+    loader: str
+    outer: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    loader: str
+    table: str
+    values: list[int]  # Row after row of COLUMNS[table].
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Nested spans for the `load` or `collate` part of one batch."""
+
+    loader: str
+    table: str
+    epoch: int
+    stratum: int
+    samples: int
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception left a fetch, or a batch could not be sent."""
+
+    loader: str
+    worker: int | None
+    exception: str
+    out_of_shared_memory: bool
+    path: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Death:
+    loader: str
+    worker: int
+    pid: int
+    signal: int
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The probe ended the command at the limit that the user gave."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    message: str
+
+
+@dataclass(frozen=True)
+class Driven:
+    """How loadprof drove a SOURCE."""
+
+    label: str
+    step_ms: float | None
+    real_epochs: bool
+    cold: bool
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Time that loadprof itself took in this process since its previous Cost."""
+
+    ns: int
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str
+    cpus: int | None
+    affinity_cpus: int | None
+    quota_cpus: float | None
+    shm_total_bytes: int | None
+
+    @property
+    def allowed_cpus(self) -> float | None:
+        return min(filter(None, (self.cpus, self.affinity_cpus, self.quota_cpus)), default=None)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One look at a process from outside. Counters run from its start; None is a signal that is missing."""
+
+    pid: int
+    at_ns: int
+    cpu_ns: int | None
+    reaped_cpu_ns: int | None  # Changes when it reaps a child, whose I/O counters it then takes over.
+    queued_ns: int | None
+    read_bytes: int | None
+    storage_read_bytes: int | None
+    write_bytes: int | None
+    read_calls: int | None
+    write_calls: int | None
+    rss_bytes: int | None
+    pss_bytes: int | None
+    uss_bytes: int | None
+    threads: int | None
+    descriptors: int | None
+    affinity_cpus: int | None
+
+
+@dataclass(frozen=True)
+class SharedMemory:
+    at_ns: int
+    used_bytes: int
+
+
+@dataclass(frozen=True)
+class Launched:
+    format: int
+    loadprof: str
+    started: str
+    target: str
+    is_command: bool
+
+
+@dataclass(frozen=True)
+class Exited:
+    status: int
+
+
+EVENT_TYPES: dict[str, type] = {
+    event_type.__name__: event_type
+    for event_type in (
+        *(Process, Loader, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
+        *(Machine, Usage, SharedMemory, Launched, Exited),
+    )
+}
+
+
+def encode(event: Any) -> str:
+    return json.dumps({"event": type(event).__name__, **vars(event)}, separators=(",", ":")) + "\n"

@@ -1,0 +1,17 @@
+"""The report as JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+
+from loadprof.analysis.results import SCHEMA, Report
+from loadprof.report.sentences import headline
+
+
+def render_json(report: Report) -> str:
+    verdict = headline(report, report.loaders[0]) if report.loaders else None
+    return (
+        json.dumps({"schema": SCHEMA, "verdict": verdict, **dataclasses.asdict(report)}, indent=1, allow_nan=False)
+        + "\n"
+    )

@@ -1,0 +1,98 @@
+"""The verdict, the caveats and the next step, in words."""
+
+from __future__ import annotations
+
+import shlex
+
+from loadprof.analysis.results import KEEPS_UP, LoaderReport, Report
+from loadprof.recording.events import WRAPPER_DATASET
+from loadprof.report.units import number, percent, speedup
+
+_WITHOUT = {
+    "sampler": "an instant sampler",
+    "read": "instant reads",
+    "decode": "free decoding",
+    "augment": "free transforms",
+    "dataset": "free dataset code",
+    "collate": "free collation",
+    "ipc": "free transfer between processes",
+    "pin": "free pinning",
+    "startup": "workers that never restart",
+}
+_LEAST_SHARE_OF_JOB = 0.05
+
+
+def headline(report: Report, loader: LoaderReport) -> str:
+    several = len(report.loaders) > 1
+    subject = f"Loader {loader.name}" if several else "The loader"
+    if loader.bottleneck is None or loader.max_speedup is None:
+        return (
+            f"No verdict: too little of {subject[0].lower()}{subject[1:]} was recorded to tell whether it is the limit."
+        )
+    waits = f"the loop waits for it {percent(loader.lost_share)} of the time"
+    if loader.bottleneck == KEEPS_UP:
+        return (
+            f"{subject} keeps up and is not the limit: {waits}, so at most {speedup(loader.max_speedup)} can be gained."
+        )
+    gain = f"{_WITHOUT[loader.bottleneck]} would give at most {speedup(loader.max_speedup_from_bottleneck or 1)}"
+    if not report.run.has_consumer:
+        return f"{subject} tops out at {number(loader.samples_per_s)} samples/s, and {loader.bottleneck} is the limit: {gain}."
+    if several and (loader.lost_share_of_job or 0) < _LEAST_SHARE_OF_JOB:
+        return (
+            f"{subject} is limited by {loader.bottleneck}, but it is not the job's limit: "
+            f"waiting for it takes {percent(loader.lost_share_of_job)} of the job."
+        )
+    whole = f", and a loader that kept up {speedup(loader.max_speedup)}" if loader.max_speedup < 20 else ""
+    in_job = f" That wait is {percent(loader.lost_share_of_job)} of the job." if several else ""
+    return f"{subject} is the limit, and {loader.bottleneck} is the cause: {waits}; {gain}{whole}.{in_job}"
+
+
+def caveats(report: Report, loader: LoaderReport) -> list[str]:
+    notes = []
+    if not loader.steady_state:
+        notes.append("Too few batches in an epoch for a steady state, so the figures include filling the pipeline.")
+    if _is_cached(loader):
+        notes.append(f"{percent(loader.page_cache_share)} of reads came from the page cache, which flatters storage.")
+    if loader.inner_loaders:
+        notes.append(f"Its dataset iterates {', '.join(loader.inner_loaders)}, whose stages are counted there.")
+    if report.run.stopped:
+        notes.append(f"loadprof stopped the command {report.run.stopped}.")
+    elif report.run.exit_status:
+        notes.append(f"The run ended early, with exit status {report.run.exit_status}.")
+    return [*report.notes, *notes]
+
+
+def next_step(report: Report, loader: LoaderReport) -> tuple[str, str]:
+    """A command, and what it would show."""
+    run = report.run
+    lagging = [other for other in report.loaders if other is not loader and other.bottleneck not in (None, KEEPS_UP)]
+    cpus = int(report.machine.allowed_cpus or 1)
+
+    def again(*options: str) -> str:
+        target = [run.target] if run.target else []
+        return " ".join(["loadprof run", *([*options, "--", *target] if run.is_command else [*target, *options])])
+
+    if loader.bottleneck == KEEPS_UP and lagging:
+        return (
+            f"loadprof report {shlex.quote(run.folder)} --loader {shlex.quote(lagging[0].name)}",
+            "a loader that does lag",
+        )
+    if loader.bottleneck == "startup" and not loader.persistent_workers:
+        return again("--persistent-workers"), "keep the workers between epochs"
+    read = loader.stages["read"]
+    if loader.bottleneck == "read" and (read.blocked_ms_per_sample or 0) > (read.cpu_ms_per_sample or 0):
+        return again("-j", str(max(2, 2 * loader.workers))), "overlap more reads"
+    if loader.bottleneck == "ipc" and (loader.stages["ipc"].share or 0) > 1 - 1 / max(2, loader.workers):
+        return again("-j", "0"), "see whether the workers are worth their IPC"
+    can_add_workers = loader.bottleneck not in (None, KEEPS_UP, "sampler", "ipc", "pin", "startup")
+    if can_add_workers and loader.workers < cpus and loader.dataset != WRAPPER_DATASET:
+        return again("-j", str(min(cpus, max(2, 2 * loader.workers)))), "use more of the CPUs"
+    if not run.is_command and not run.cold and _is_cached(loader):
+        return again("--cold"), "measure the storage too"
+    if not run.has_consumer:
+        return "loadprof run -- python train.py", "see whether your real job waits for it"
+    return f"loadprof report {shlex.quote(run.folder)} --json -", "every figure"
+
+
+def _is_cached(loader: LoaderReport) -> bool:
+    return (loader.page_cache_share or 0) > 0.5

@@ -1,0 +1,1 @@
+"""What loadprof drives when it is given a SOURCE."""

@@ -1,0 +1,45 @@
+"""Let a loader go on past the end of its dataset, without restarting its workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset
+
+
+class Endless:
+    """A sampler's indices, pass after pass."""
+
+    def __init__(self, sampler: Iterable[Any], between_passes: Callable[[], None]) -> None:
+        self._sampler, self._between_passes = sampler, between_passes
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self._passes())
+
+    def __len__(self) -> int:
+        return len(self._sampler)  # type: ignore[arg-type]
+
+    def _passes(self) -> Iterator[Iterable[Any]]:
+        while first := list(islice(indices := iter(self._sampler), 1)):
+            yield first
+            yield indices
+            self._between_passes()
+
+
+def make_endless(loader: DataLoader[Any], between_passes: Callable[[], None]) -> None:
+    """A loader over an iterable dataset still ends, but keeps its workers for the next `iter()`."""
+    batches: Any = loader.batch_sampler
+    replacement: Any
+    if isinstance(loader.dataset, IterableDataset):
+        name, replacement = "persistent_workers", loader.num_workers > 0
+    elif batches is None:
+        name, replacement = "sampler", Endless(loader.sampler, between_passes)
+    elif type(batches) is BatchSampler:
+        # Across passes, so that no short batch falls to the same worker each time.
+        endless = Endless(batches.sampler, between_passes)
+        name, replacement = "batch_sampler", BatchSampler(endless, batches.batch_size, batches.drop_last)
+    else:
+        name, replacement = "batch_sampler", Endless(batches, between_passes)
+    object.__setattr__(loader, name, replacement)  # DataLoader refuses these once it is built.
