@@ -10,7 +10,7 @@ from loadprof.analysis.gaps import Gaps
 from loadprof.analysis.loader_data import LoaderData
 from loadprof.analysis.results import STAGES, Ipc, Operation, Time
 from loadprof.analysis.split import BLOCKED, CPU, QUEUED, Split
-from loadprof.analysis.work import RECEIVING, Work
+from loadprof.analysis.work import HELD_UP, RECEIVING, Work
 
 
 def stages_and_operations(
@@ -80,6 +80,6 @@ def ipc_of(data: LoaderData, work: Work, samples_per_batch: float) -> Ipc | None
         shared_bytes_per_batch=mean("shared_bytes"),
         pipe_bytes_per_batch=mean("pipe_bytes"),
         storages_per_batch=mean("storages"),
-        worker_ms_per_batch=ms_per_batch([split for place, split in ipc.items() if place != RECEIVING]),
-        consumer_ms_per_batch=ms_per_batch([split for place, split in ipc.items() if place == RECEIVING]),
+        worker_ms_per_batch=ms_per_batch([split for place, split in ipc.items() if place not in (RECEIVING, HELD_UP)]),
+        consumer_ms_per_batch=ms_per_batch([split for place, split in ipc.items() if place in (RECEIVING, HELD_UP)]),
     )

@@ -16,6 +16,8 @@ from loadprof.recording import events
 _ROOTS = {"load": Place("dataset"), "collate": Place("collate")}
 SENDING = Place("ipc", "pickle and send")
 RECEIVING = Place("ipc", "receive and unpickle")
+# Each storage's descriptor is handed over by a thread that needs the worker's GIL.
+HELD_UP = Place("ipc", "wait for a busy worker")
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,14 @@ class Work:
     steady_sampler_ns: float  # Without what it does once in an epoch.
     sending: Split | None  # In a worker, beside the fetch.
     receiving: Split | None
+    held_up: Split | None  # In receiving, but for other work in the worker.
     pin: Split | None
 
     def all_costs(self) -> Costs:
         others = {
             Place("sampler"): self.sampler,
             SENDING: self.sending,
-            RECEIVING: self.receiving,
+            RECEIVING: self.receiving, HELD_UP: self.held_up,
             Place("pin"): self.pin,
         }
         return {**self.fetch, **{place: split for place, split in others.items() if split is not None}}
@@ -50,6 +53,10 @@ def measure_work(data: LoaderData, samples_per_batch: float) -> Work:
         attribution.forgive_blocked(fetch, sending.sum())
         if (handoff := per_sample(tables["handoff"])) is not None:
             sending[CPU] += handoff[CPU]  # The rest of it is a worker with nothing to do.
+    receiving, held_up = per_sample(tables["receive"]), None
+    if receiving is not None and sending is not None and receiving[BLOCKED] > sending.sum():
+        held_up = np.array([0, 0, receiving[BLOCKED] - sending.sum()])
+        receiving = receiving - held_up
     draws = tables["sampler"]
     sampler, steady = per_sample(draws), per_sample(draws.where(draws["stratum"] != events.FIRST))
     return Work(
@@ -59,7 +66,8 @@ def measure_work(data: LoaderData, samples_per_batch: float) -> Work:
         sampler=None if sampler is None else sampler / samples_per_batch,
         steady_sampler_ns=0.0 if steady is None else float(steady.sum() / samples_per_batch),
         sending=sending,
-        receiving=per_sample(tables["receive"]),
+        receiving=receiving,
+        held_up=held_up,
         pin=per_sample(tables["pin"]),
     )
 

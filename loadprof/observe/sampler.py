@@ -21,8 +21,11 @@ from loadprof.recording.writer import SUFFIX, Writer
 
 _SHORTEST_INTERVAL_S = 0.1
 _LONGEST_INTERVAL_S = 2.0
-_BUDGET = 0.001  # Of one CPU, for the counters, and as much again for PSS and USS.
-_ALLOWANCE_S = 0.06  # For each of the two, so that a short run is seen too.
+# For each live process: a share of one CPU, and an allowance so that a short run is seen too.
+# The counters get this much, and the far slower PSS and USS as much again.
+_BUDGET = 0.0002
+_ALLOWANCE_S = 0.012
+_PSS_INTERVAL_S = 2.0
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Sampler:
         self._known_files: set[str] = set()
         self._first_found_s: float | None = None
         self._pss_cost_s = 0.0
+        self._most_watched = 1
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._run, name="loadprof sampler", daemon=True)
 
@@ -67,7 +71,7 @@ class Sampler:
             cost_s = time.thread_time() - started_s
             self._writer.write([*news, events.Cost(round(cost_s * 1e9))])
             spent_s += time.thread_time() - started_s - (self._pss_cost_s - pss_before_s)
-            debt_s = (spent_s - _ALLOWANCE_S) / _BUDGET - age_s
+            debt_s = (spent_s / self._most_watched - _ALLOWANCE_S) / _BUDGET - age_s
             interval_s = max(_SHORTEST_INTERVAL_S, min(age_s / 3, _LONGEST_INTERVAL_S), debt_s)
 
     def _find_processes(self) -> list[Any]:
@@ -102,8 +106,8 @@ class Sampler:
         # Longest without a PSS reading first, since the budget may not reach them all.
         for pid, watched in sorted(self.watched.items(), key=lambda item: item[1].pss_read_s or 0):
             lived_s = now_s - watched.found_s
-            is_stale = watched.pss_read_s is None or now_s - watched.pss_read_s > min(0.75 * lived_s, 30)
-            is_affordable = self._pss_cost_s < _ALLOWANCE_S + _BUDGET * age_s
+            is_stale = watched.pss_read_s is None or now_s - watched.pss_read_s > _PSS_INTERVAL_S
+            is_affordable = self._pss_cost_s / self._most_watched < _ALLOWANCE_S + _BUDGET * age_s
             # Not at first sight: a worker that has just been forked owns no memory yet.
             with_pss = is_stale and is_affordable and lived_s > _SHORTEST_INTERVAL_S / 2
             started_s = time.thread_time()
@@ -114,6 +118,7 @@ class Sampler:
             if with_pss:
                 watched.pss_read_s = now_s
                 self._pss_cost_s += time.thread_time() - started_s
+        self._most_watched = max(self._most_watched, len(self.watched))
         if shm := shared_memory():
             news.append(events.SharedMemory(time.perf_counter_ns(), shm.used))
         return news

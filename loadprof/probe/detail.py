@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from loadprof.probe import spans
@@ -17,7 +17,8 @@ from loadprof.recording import events
 
 BUDGET = 0.001  # Of the time between two batches.
 # Batch n is detailed with a chance of at least this over n: short runs need a few, long runs pay nothing.
-_EARLY_BATCHES = 4
+_EARLY_BATCHES = 3
+_EARLY_SAMPLES = 48  # Small batches need more.
 _FIRST_COST_NS = 10_000_000
 # Wrappers cost about this much more among real work, with cold caches, than in a tight loop.
 _COLD_FACTOR = 2
@@ -34,10 +35,11 @@ class Schedule:
         self._born_ns = perf_counter_ns()
         self._stalled_ns = self._stalls_caught = 0
 
-    def is_due(self, period_ns: int) -> bool:
+    def is_due(self, period_ns: int, samples: int) -> bool:
         self._batches += 1
         chance = dice.random()
-        if chance * self._batches < _EARLY_BATCHES or chance * self.cost_ns < BUDGET * period_ns:
+        early = chance * self._batches
+        if early < _EARLY_BATCHES or early * samples < _EARLY_SAMPLES or chance * self.cost_ns < BUDGET * period_ns:
             return True
         # Rare stalls can be most of the time, and chance alone would not show what they are.
         return (
@@ -63,7 +65,7 @@ class Detailer:
 
     @guarded("timing transforms and decoders")
     def open(self, *roots: Any) -> bool:
-        started_ns = perf_counter_ns()
+        started_ns = thread_time_ns()
         self._batches += 1
         library_hooks.refresh(self._in_worker)
         # Again now and then: datasets build pipelines lazily, and import libraries late.
@@ -71,13 +73,13 @@ class Detailer:
             self._modules_searched = len(sys.modules)
             self._own_hooks = discover(*roots)
         spans.lap_costs_ns()
-        prepared_ns = perf_counter_ns()
+        prepared_ns = thread_time_ns()
         self._applied = [*library_hooks.hooks.values(), *self._own_hooks]
         self._tasks = []
         self._long_laps = this_thread.stopwatch.long_laps
         spans.open_pools.append(self._tasks)
         switchboard.apply(self._applied)
-        self._cost_ns = perf_counter_ns() - prepared_ns
+        self._cost_ns = thread_time_ns() - prepared_ns
         journal.own_ns += prepared_ns - started_ns
         return True
 
@@ -85,7 +87,7 @@ class Detailer:
         return Account((events.ROOT, ""), {}, self._loader)
 
     def record(self, gauge: Gauge, root: Account, samples: int) -> None:
-        started_ns = perf_counter_ns()
+        started_ns = thread_time_ns()
         lap_ns, _ = spans.lap_costs_ns()
         tree = spans.flatten(root, lap_ns, [])
         total = Account()
@@ -101,12 +103,12 @@ class Detailer:
                 spans.merge(pool, self._tasks.pop())
             spans.flatten(pool, lap_ns, tree)
         journal.add(events.Detail(self._loader, gauge.table, self._epoch, gauge.stratum, samples, tree))
-        self._cost_ns += perf_counter_ns() - started_ns
+        self._cost_ns += thread_time_ns() - started_ns
 
     def close(self) -> None:
-        started_ns = perf_counter_ns()
+        started_ns = thread_time_ns()
         switchboard.revert(self._applied)
         spans.open_pools[:] = [tasks for tasks in spans.open_pools if tasks is not self._tasks]
         cpu_clocks_ns = (this_thread.stopwatch.long_laps - self._long_laps) * spans.lap_costs_ns()[1]
-        self._schedule.cost_ns = self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + perf_counter_ns() - started_ns
+        self._schedule.cost_ns = self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
         journal.own_ns += self._schedule.cost_ns

@@ -16,6 +16,8 @@ from loadprof.probe.journal import journal
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording.events import SLOW
 
+_ASSUMED_SAMPLES = 64  # Until a batch has been seen.
+
 # Loaders whose dataset iterates another loader. Only a timed call can leave out the inner one's time.
 outer_loaders: set[str] = set()
 
@@ -73,10 +75,10 @@ class FetchMeter:
         load, sender = self._load, self._sender
         if sender and self._handoff.running:
             self._handoff.finish(self.samples)
-        self.samples = len(index) if self._counts_indices and type(index) is list else 0
-        self._detailed = self.schedule.is_due(load.period_ns) and bool(
+        self._detailed = self.schedule.is_due(load.period_ns, self.samples or _ASSUMED_SAMPLES) and bool(
             self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self._collate_function)
         )
+        self.samples = len(index) if self._counts_indices and type(index) is list else 0
         try:
             if self._detailed:
                 load.start(self._detailer.account())

@@ -15,6 +15,7 @@ _SPACING_NS = 40_000_000
 _ALWAYS_TIMED_CALLS = 4
 _SLOW_NS = 40_000_000
 _SLOW_FACTOR = 5
+_PREEMPTED_NS = 100_000  # Our own few lines take longer only when another process got the CPU.
 
 # Ours alone, so that the job's random streams do not move.
 dice = random.Random()
@@ -54,7 +55,7 @@ class Gauge:
         self.account = account or Account(loader=self._runs_dataset_of)
         self._stopwatch = this_thread.stopwatch
         self._outer = self._stopwatch.switch(self.account)
-        journal.own_ns += 2 * (perf_counter_ns() - self._started_ns)  # `stop` will cost as much.
+        journal.own_ns += 2 * min(perf_counter_ns() - self._started_ns, _PREEMPTED_NS)  # `stop` costs as much.
 
     def stop(self) -> None:
         self.running = False
@@ -89,7 +90,7 @@ class Gauge:
         self.period_ns = (now_ns - self._created_ns) // self._calls
         if self._calls >= _ALWAYS_TIMED_CALLS:
             self._skip = int(dice.random() * min(2 * _SPACING_NS / (self.period_ns + 1), self._calls / 2))
-        journal.own_ns += perf_counter_ns() - now_ns
+        journal.own_ns += min(perf_counter_ns() - now_ns, _PREEMPTED_NS)
 
     def _reconstruct_stall(self) -> Account:
         """An untimed call stalled. That dwarfs all else since the clocks were last read, so they still tell."""

@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time_ns
 from typing import Any, ParamSpec, TypeVar
 
 from loadprof.messages import say
@@ -24,7 +24,7 @@ from loadprof.recording.writer import Writer
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_LONGEST_FLUSH_INTERVAL_NS = 500_000_000
+_LONGEST_FLUSH_INTERVAL_NS = 1_000_000_000
 # Before multiprocessing's own exit handler ends the workers.
 _EXIT_PRIORITY = 100
 
@@ -82,16 +82,16 @@ class Journal:
         if not self._flushing.acquire(blocking=False):
             return
         try:
-            started_ns = perf_counter_ns()
+            started_ns, cpu_before_ns = perf_counter_ns(), thread_time_ns()
             # Often at first, so that a short-lived worker that is ended without warning has left something.
-            interval_ns = min((started_ns - self._opened_ns) // 4, _LONGEST_FLUSH_INTERVAL_NS)
+            interval_ns = min((started_ns - self._opened_ns) // 3, _LONGEST_FLUSH_INTERVAL_NS)
             self.flush_due_ns = started_ns + interval_ns
             for collect in self.before_flush:
                 collect()
             pending = self._take()
             if self._writer and pending:
                 self._writer.write([*pending, events.Cost(self.own_ns)])
-                self.own_ns = perf_counter_ns() - started_ns
+                self.own_ns = thread_time_ns() - cpu_before_ns
         finally:
             self._flushing.release()
 

@@ -170,7 +170,7 @@ def _resource_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     if ipc := loader.ipc:
         storages = MISSING if ipc.storages_per_batch is None else f"{round(ipc.storages_per_batch, 1):g}"
         yield (
-            f"IPC per batch: {size(ipc.bytes_per_batch)}, {storages} storages; "
+            f"IPC per batch: {size(ipc.bytes_per_batch)}, {storages} storage{'s' * (storages != '1')}; "
             f"{number(ipc.worker_ms_per_batch)} ms to send, {number(ipc.consumer_ms_per_batch)} ms to receive"
         )
     machine = report.machine

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # With no limit given. Times run from the first batch.
 _SHORTEST_S = 3.0
-_USUAL_LONGEST_S = 5.0
+_USUAL_LONGEST_S = 4.5
 _LONGEST_S = 60.0
 _GOOD_MARGIN = 0.03
 _FAIR_MARGIN = 0.15

@@ -6,6 +6,7 @@ torch is imported late: mistakes are then reported at once, and the user's modul
 from __future__ import annotations
 
 import contextlib
+import gc
 import random
 import re
 import signal
@@ -46,6 +47,8 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     except Exception as error:
         sys.exit(_explain(error))
+    finally:
+        gc.freeze()  # Collecting all of torch at exit would keep the report waiting for a second.
 
 
 def _drive(plan: Plan, status: Status) -> None:

@@ -1,0 +1,97 @@
+"""What the benchmarks share: their options, running jobs, and intervals."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from loadprof.workloads.image_index import index_images
+from loadprof.workloads.sample import sample_folder
+
+HERE = Path(__file__).parent
+TOOLS = Path(sys.executable).parent
+LOADPROF = str(TOOLS / "loadprof")
+
+
+def parser(description):
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--data", type=lambda path: os.path.abspath(index_images(path).root), help="real photographs")
+    return result
+
+
+def images(options):
+    return options.data or str(sample_folder())
+
+
+def mean_and_margin(values):
+    """The mean, and half its 95% bootstrap interval."""
+    means = np.random.default_rng(0).choice(values, (4000, len(values))).mean(axis=1)
+    return float(np.mean(values)), float(np.diff(np.percentile(means, [2.5, 97.5]))[0] / 2)
+
+
+def loadprof_report(*arguments, **options):
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([LOADPROF, "run", "-o", "run", *arguments], cwd=scratch, check=True, capture_output=True, **options)
+        return json.loads(Path(scratch, "run/report.json").read_text())
+
+
+class Job:
+    """A workload under some tool, in a process group that can be paused as a whole, the tool included."""
+
+    def __init__(self, tool, workload, folder):
+        self._scratch = tempfile.TemporaryDirectory()
+        self._log = Path(self._scratch.name, "log")
+        self._turns = []
+        self.process = subprocess.Popen(
+            [*tool, str(HERE / "workloads.py"), workload, folder, str(self._log)],
+            cwd=self._scratch.name,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def wait_until_running(self):
+        while not (self._log.exists() and self._log.stat().st_size):
+            if self.process.poll() is not None:
+                raise RuntimeError(f"{self.process.args} ended with status {self.process.returncode}")
+            time.sleep(0.05)
+
+    def pause(self):
+        os.killpg(self.process.pid, signal.SIGSTOP)
+
+    def take_turn(self, seconds, counted=True, pause=True):
+        os.killpg(self.process.pid, signal.SIGCONT)
+        started = time.monotonic()
+        time.sleep(seconds)
+        if pause:
+            self.pause()
+        if counted:
+            self._turns += [started, time.monotonic()]
+
+    def rate(self):
+        """Samples per second of the time that it was allowed to run."""
+        edges = np.array(self._turns)
+        running = np.cumsum(np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2))
+        at, samples = np.loadtxt(self._log).T
+        inside = (at > edges[0]) & (at < edges[-1])
+        clock, samples = np.interp(at[inside], edges, running), samples[inside]
+        return (samples[-1] - samples[0]) / (clock[-1] - clock[0])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        # Not a clean exit: the peers would spend long on writing their output.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.communicate()
+        self._scratch.cleanup()

@@ -1,0 +1,200 @@
+"""One loader for each cause, named by its dataset. Each cause dwarfs all else, so noise cannot flip it."""
+
+import io
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler
+
+WORKERS = int(sys.argv[1])
+
+
+def burn(ms):
+    end = time.thread_time() + ms / 1000
+    while time.thread_time() < end:
+        pass
+
+
+def encode(side):
+    buffer = io.BytesIO()
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (side, side, 3), dtype=np.uint8)).save(buffer, "JPEG")
+    return buffer.getvalue()
+
+
+PHOTO, HUGE_PHOTO = encode(900), encode(3000)
+
+
+def decode(data):
+    return Image.open(io.BytesIO(data)).getpixel((0, 0))[0]
+
+
+class Cheap(Dataset):
+    length = 96
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        return torch.full((4,), index)
+
+
+class SlowRead(Cheap):
+    def __getitem__(self, index):
+        time.sleep(0.01)
+        burn(0.5)
+        return index
+
+
+class HiddenRead(Cheap):
+    def __getitem__(self, index):
+        import select
+
+        select.select([], [], [], 0.01)
+        return index
+
+
+class SlowDecode(Cheap):
+    def __getitem__(self, index):
+        return decode(PHOTO)
+
+
+class PooledDecode(Cheap):
+    def __getitems__(self, indices):
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(decode, [PHOTO] * len(indices)))
+
+
+class RareHugeDecode(IterableDataset):
+    def __iter__(self):
+        for index in range(2400):
+            if index % 400 == 399:
+                decode(HUGE_PHOTO)
+                decode(HUGE_PHOTO)
+                decode(HUGE_PHOTO)
+                decode(HUGE_PHOTO)
+            yield index
+
+
+class Blur:
+    def __call__(self, image):
+        burn(5)
+        return image
+
+
+class SlowAugment(Cheap):
+    def __init__(self):
+        self.step = Blur()
+
+    def __getitem__(self, index):
+        return self.step(super().__getitem__(index))
+
+
+class SleepyAugment(Cheap):
+    def __init__(self):
+        self.transform = lambda value: time.sleep(0.01) or value
+
+    def __getitem__(self, index):
+        return self.transform(index)
+
+
+class SlowDataset(Cheap):
+    def __getitem__(self, index):
+        burn(5)
+        return super().__getitem__(index)
+
+
+class SlowCollate(Cheap):
+    pass
+
+
+def slow_collate(samples):
+    burn(20)
+    return torch.stack(samples)
+
+
+class SlowSampler(Cheap):
+    def __getitem__(self, index):
+        # With workers this is the larger sum, but it is shared among them.
+        time.sleep(0.012 if WORKERS else 0)
+        return index
+
+
+class Dawdling(Sampler):
+    def __iter__(self):
+        for index in range(Cheap.length):
+            time.sleep(0.01)
+            yield index
+
+
+class ManyTensors(Cheap):
+    def __getitem__(self, index):
+        return [torch.zeros(2) for _ in range(15)]
+
+
+class BigArrays(Cheap):
+    block = np.zeros(8_000_000, np.uint8)
+
+    def __getitem__(self, index):
+        return self.block
+
+
+class Restarts(Cheap):
+    length = 24
+
+
+def slow_init(worker):
+    time.sleep(0.4)
+
+
+class ConsumerBound(Cheap):
+    def __getitem__(self, index):
+        burn(0.3)
+        return index
+
+
+class SlowPin(Cheap):
+    pass
+
+
+class Inner(SlowDecode):
+    pass
+
+
+class Outer(IterableDataset):
+    def __iter__(self):
+        yield from DataLoader(Inner(), 4, num_workers=WORKERS)
+
+
+def consume(dataset, epochs=1, step_s=0, **options):
+    loader = DataLoader(dataset, **{"batch_size": 4, "num_workers": WORKERS, **options})
+    for _ in range(epochs):
+        for _ in loader:
+            if step_s:
+                time.sleep(step_s)
+
+
+def pin_slowly(tensor):
+    time.sleep(0.03)
+    return tensor
+
+
+for kind in (SlowRead, HiddenRead, SlowDecode, PooledDecode, SlowAugment, SleepyAugment, SlowDataset):
+    consume(kind())
+consume(RareHugeDecode(), batch_size=16)
+consume(SlowCollate(), collate_fn=slow_collate)
+consume(SlowSampler(), sampler=Dawdling())
+consume(ConsumerBound(), step_s=0.08)
+consume(Outer(), batch_size=None, num_workers=0)
+if WORKERS:
+    consume(ManyTensors(), collate_fn=list)
+    consume(BigArrays(), collate_fn=list)
+    consume(Restarts(), epochs=3, step_s=0.02, worker_init_fn=slow_init)
+if hasattr(torch, "accelerator"):
+    pretence = {"is_available": lambda: True, "current_device_index": lambda: 0, "set_device_index": lambda _: None}
+    with mock.patch.multiple(torch.accelerator, **pretence), mock.patch.object(torch.Tensor, "pin_memory", pin_slowly):
+        consume(SlowPin(), pin_memory=True)
