@@ -39,7 +39,9 @@ def mean_and_margin(values):
 
 def loadprof_report(*arguments, **options):
     with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run([LOADPROF, "run", "-o", "run", *arguments], cwd=scratch, check=True, capture_output=True, **options)
+        subprocess.run(
+            [LOADPROF, "run", "-o", "run", *arguments], cwd=scratch, check=True, capture_output=True, **options
+        )
         return json.loads(Path(scratch, "run/report.json").read_text())
 
 
@@ -84,7 +86,7 @@ class Job:
         at, samples = np.loadtxt(self._log).T
         inside = (at > edges[0]) & (at < edges[-1])
         clock, samples = np.interp(at[inside], edges, running), samples[inside]
-        return (samples[-1] - samples[0]) / (clock[-1] - clock[0])
+        return np.polyfit(clock, samples, 1)[0]
 
     def __enter__(self):
         return self

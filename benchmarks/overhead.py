@@ -1,7 +1,7 @@
 """Throughput lost to recording, beside py-spy and VizTracer.
 
 Two separate runs on a shared machine differ by more than loadprof costs. So for loadprof, the plain job and
-the recorded one take turns of 50 ms, and meet the same noise. Its timers run on while it is paused, which
+the recorded one take turns of 100 ms, and meet the same noise. Its timers run on while it is paused, which
 has it do twice its usual periodic work: the figure is an upper bound. py-spy would race to make up the
 samples that it missed in a pause, so the peers get whole runs in random order, with loadprof beside them.
 """
@@ -19,7 +19,7 @@ COMMANDS = {
     "py-spy": [str(TOOLS / "py-spy"), "record", "--subprocesses", "--rate", "100", "-o", "flame.svg", "--", PYTHON],
     "VizTracer": [str(TOOLS / "viztracer")],
 }
-TURN_S = 0.05
+TURN_S = 0.1
 WARM_UP_S = 1.0
 
 
@@ -56,19 +56,26 @@ def main():
     arguments.add_argument("--pairs", type=int, default=30, help="launches of the two jobs that take turns")
     arguments.add_argument("--rounds", type=int, default=3, help="whole runs under each tool")
     arguments.add_argument("--seconds", type=float, default=5, help="measured time for each job")
-    arguments.add_argument("--against", default="loadprof", choices=["loadprof", "plain"], help="plain checks the method")
+    arguments.add_argument(
+        "--against", default="loadprof", choices=["loadprof", "plain"], help="plain checks the method"
+    )
     options = arguments.parse_args()
     folder = images(options)
     for workload in options.workloads.split(","):
         losses = []
         for pair in range(options.pairs):
             order = 1 if pair % 2 else -1
-            plain, other = rates_in_turns(["plain", options.against][::order], workload, folder, options.seconds)[::order]
+            plain, other = rates_in_turns(["plain", options.against][::order], workload, folder, options.seconds)[
+                ::order
+            ]
             losses.append(1 - other / plain)
         if losses:
             show(workload, options.against, "pairs taking turns", losses)
         rounds = [
-            {tool: rate_alone(tool, workload, folder, options.seconds) for tool in random.sample(list(COMMANDS), len(COMMANDS))}
+            {
+                tool: rate_alone(tool, workload, folder, options.seconds)
+                for tool in random.sample(list(COMMANDS), len(COMMANDS))
+            }
             for _ in range(options.rounds)
         ]
         for tool in list(COMMANDS)[1:] if rounds else []:

@@ -38,7 +38,8 @@ class Work:
         others = {
             Place("sampler"): self.sampler,
             SENDING: self.sending,
-            RECEIVING: self.receiving, HELD_UP: self.held_up,
+            RECEIVING: self.receiving,
+            HELD_UP: self.held_up,
             Place("pin"): self.pin,
         }
         return {**self.fetch, **{place: split for place, split in others.items() if split is not None}}
@@ -115,5 +116,5 @@ def _sending(data: LoaderData) -> Split | None:
     """The kernel's count for the sending threads, which includes the pipe and descriptor passing."""
     threads = data.tables["sending"]
     if samples := float(threads["samples"].sum()):
-        return np.array([threads["cpu_ns"].sum(), threads["queued_ns"].sum(), 0]) / samples
+        return np.array([threads["cpu_ns"].sum() / samples, threads["queued_ns"].sum() / samples, 0])
     return per_sample(data.tables["pickle"])

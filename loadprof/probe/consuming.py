@@ -6,8 +6,8 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
-from loadprof.probe.fetching import Tag, outer_loaders
-from loadprof.probe.gauge import Gauge
+from loadprof.probe.fetching import FetchMeter, Tag, outer_loaders
+from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.identity import LoaderState
 from loadprof.probe.journal import journal
 from loadprof.probe.transport import Receiver
@@ -19,9 +19,11 @@ class Pass:
 
     def __init__(self, loader: LoaderState) -> None:
         self.loader = loader
-        self.batches = journal.table(loader.key, "batches")
+        self.log_batch = journal.table(loader.key, "batches").extend
         self.tag: Tag | None = None
-        self.receiver: Receiver | None = None
+        self.meter: FetchMeter | None = None  # Without workers.
+        self.receiver: Receiver | None = None  # With them.
+        self.needs_care = True  # For its first batch, for a limit, and inside another loader.
         self.dead_workers: set[int] = set()
         self.begin_epoch()
 
@@ -29,27 +31,19 @@ class Pass:
         self.epoch = self.loader.epochs
         self.loader.epochs += 1
         self.sampler = Gauge(self.loader.key, "sampler", self.epoch)
-        self.pin = Gauge(self.loader.key, "pin", self.epoch)
+        self.sampler_pacer = Pacer()
         if self.receiver:
             self.receiver.begin_epoch(self.epoch)
 
-    def timed(self, table: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def timed(self, table: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         """For work that is done once in an epoch."""
-        gauge = Gauge(self.loader.key, table, self.epoch)
-        gauge.start()
-        try:
-            return function(*args, **kwargs)
-        finally:
-            gauge.finish(0)
+        Gauge(self.loader.key, table, self.epoch).call(0, 1, function, *args, **kwargs)
 
-    def open(self, table: str, function: Callable[..., Any], *args: Any) -> None:
+    def open(self, table: str, function: Callable[..., Any], /, *args: Any) -> None:
         """For the outermost call of iter(loader)."""
         started_ns = perf_counter_ns()
         self.timed(table, function, *args)
         journal.table(self.loader.key, "iterators").extend((self.epoch, perf_counter_ns() - started_ns))
-
-    def samples_fetched_here(self) -> int:
-        return self.tag.meter.samples if self.tag and self.tag.meter else events.UNKNOWN
 
     def note_nested_in(self, outer: str) -> None:
         outer_loaders.add(outer)

@@ -35,13 +35,14 @@ class Schedule:
         self._born_ns = perf_counter_ns()
         self._stalled_ns = self._stalls_caught = 0
 
-    def is_due(self, period_ns: int, samples: int) -> bool:
-        self._batches += 1
-        chance = dice.random()
-        early = chance * self._batches
-        if early < _EARLY_BATCHES or early * samples < _EARLY_SAMPLES or chance * self.cost_ns < BUDGET * period_ns:
-            return True
-        # Rare stalls can be most of the time, and chance alone would not show what they are.
+    def is_due(self, weight: int, period_ns: int, samples: int) -> bool:
+        """For a timed batch, which stands for `weight` batches. `samples` is 0 until one has been seen."""
+        self._batches += weight
+        early = max(_EARLY_BATCHES, _EARLY_SAMPLES / samples if samples else 0) / self._batches
+        return dice.random() < weight * max(early, BUDGET * period_ns / self.cost_ns) or self.is_hunting()
+
+    def is_hunting(self) -> bool:
+        """Rare stalls can be most of the time, and chance alone would not show what they are."""
         return (
             self._stalled_ns > 0
             and self._stalls_caught < _STALLS_TO_CATCH
@@ -86,7 +87,7 @@ class Detailer:
     def account(self) -> Account:
         return Account((events.ROOT, ""), {}, self._loader)
 
-    def record(self, gauge: Gauge, root: Account, samples: int) -> None:
+    def record(self, gauge: Gauge, root: Account, samples: int, weight: int) -> None:
         started_ns = thread_time_ns()
         lap_ns, _ = spans.lap_costs_ns()
         tree = spans.flatten(root, lap_ns, [])
@@ -96,7 +97,7 @@ class Detailer:
             total.wall_ns += wall_ns
             total.queued_ns += queued_ns
             total.blocked_ns += blocked_ns
-        gauge.record(total, samples)
+        gauge.record(total, samples, weight)
         if self._tasks:
             pool = Account((events.POOL, ""), {})
             while self._tasks:
@@ -110,5 +111,5 @@ class Detailer:
         switchboard.revert(self._applied)
         spans.open_pools[:] = [tasks for tasks in spans.open_pools if tasks is not self._tasks]
         cpu_clocks_ns = (this_thread.stopwatch.long_laps - self._long_laps) * spans.lap_costs_ns()[1]
-        self._schedule.cost_ns = self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
+        self._schedule.cost_ns = 1 + self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
         journal.own_ns += self._schedule.cost_ns

@@ -10,13 +10,13 @@ from typing import Any
 from loadprof.probe import transport
 from loadprof.probe.counting import count_samples
 from loadprof.probe.detail import Detailer, Schedule
-from loadprof.probe.failures import record_failure
-from loadprof.probe.gauge import Gauge
+from loadprof.probe.failures import hide_own_frames, record_failure
+from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.journal import journal
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording.events import SLOW
 
-_ASSUMED_SAMPLES = 64  # Until a batch has been seen.
+Fetch = Callable[[Any, Any], Any]
 
 # Loaders whose dataset iterates another loader. Only a timed call can leave out the inner one's time.
 outer_loaders: set[str] = set()
@@ -31,6 +31,8 @@ class Tag:
     epoch: int
     consumer_pid: int
     batches_before: int
+    usual_samples: int | None  # What the consumer takes a batch to hold, unless it is told otherwise.
+    pins: bool
     meter: FetchMeter | None = None
 
     def __call__(self, samples: Any) -> Any:
@@ -38,7 +40,7 @@ class Tag:
 
 
 class FetchMeter:
-    """Stands in for one fetcher's collate function, which is where loading ends and collation begins."""
+    """For one fetcher, which is given `collate` as its collate function: that is where loading ends."""
 
     def __init__(self, tag: Tag, iterable: bool, batched: bool, worker: int | None) -> None:
         # A persistent worker gets a new fetcher for each epoch.
@@ -46,85 +48,130 @@ class FetchMeter:
         self.epoch: int = previous.epoch + 1 if previous else tag.epoch
         self.schedule: Schedule = previous.schedule if previous else Schedule(tag.batches_before)
         self.samples = 0
-        self._loader, self._collate_function, self._worker = loader, tag.collate, worker
+        self.pacer = Pacer()
+        self._load = Gauge(loader, "load", self.epoch)
+        self._collate_started_ns = self.slow_ns = 0
         # `__getitems__` may return one stacked batch, and an iterable dataset may run out early.
-        self._counts_indices, self._counts_items = not iterable, iterable and batched
-        self._sender = None
-        if worker is not None:
-            journal.open(worker, loader, tag.consumer_pid)
-            self._sender = transport.start_sender(loader, worker)
-            self._handoff = Gauge(loader, "handoff", self.epoch)
-            used = (0, 0) if previous else (thread_time_ns(), this_thread.stopwatch.queued_total_ns)
-            journal.table(loader, "ready").extend((self.epoch, worker, perf_counter_ns(), *used))
+        self.counts_indices, self._counts_items = not iterable, iterable and batched
+        self.sender = None
+        self._loader, self._collate_function, self._worker = loader, tag.collate, worker
+        self._collate = Gauge(loader, "collate", self.epoch)
+        self._pin = Gauge(loader, "pin", self.epoch) if tag.pins and worker is None else None
         self._detailer = Detailer(loader, self.epoch, self.schedule, in_worker=worker is not None)
         self._detailed = False
-        self._load = Gauge(loader, "load", self.epoch)
-        self._collate = Gauge(loader, "collate", self.epoch)
+        self._loaded: Account | None = None
+        if worker is not None:
+            journal.open(worker, loader, tag.consumer_pid)
+            self.sender = transport.start_sender(loader, worker, tag.usual_samples)
+            used = (0, 0) if previous else (thread_time_ns(), this_thread.stopwatch.queued_total_ns)
+            journal.table(loader, "ready").extend((self.epoch, worker, perf_counter_ns(), *used))
         tag.meter = self
 
     def create_fetcher(self, create: Callable[[], Any]) -> Any:
         """An iterable dataset's `__iter__` runs in here."""
         opening = Gauge(self._loader, "load", self.epoch)
-        opening.start()
+        opening.start(Account(loader=self._loader))
         try:
             return create()
         finally:
-            opening.finish(0)
+            opening.record(opening.stop(), 0, 1)
 
-    def fetch(self, fetch: Callable[[Any, Any], Any], fetcher: Any, index: Any) -> Any:
-        load, sender = self._load, self._sender
-        if sender and self._handoff.running:
-            self._handoff.finish(self.samples)
-        self._detailed = self.schedule.is_due(load.period_ns, self.samples or _ASSUMED_SAMPLES) and bool(
-            self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self._collate_function)
-        )
-        self.samples = len(index) if self._counts_indices and type(index) is list else 0
-        try:
-            if self._detailed:
-                load.start(self._detailer.account())
-            else:
-                load.start(Account(loader=self._loader) if self._loader in outer_loaders else None)
-            batch = fetch(fetcher, index)
-        except BaseException as error:
-            self._finish(None)
-            if isinstance(error, Exception) and not isinstance(error, StopIteration):
-                record_failure(self._loader, self._worker, error)
-            journal.flush()  # A persistent worker may never get another turn.
-            raise
-        self._finish(batch)
-        if sender:
-            sender.expect(batch, self.samples)
-            if perf_counter_ns() > journal.flush_due_ns:
-                journal.flush()
-            self._handoff.start()
-        return batch
-
-    def __call__(self, samples: Any) -> Any:
+    def collate(self, samples: Any) -> Any:
+        if self._counts_items:
+            self.samples = len(samples)
         if self._load.running:
-            self._load.stop()
-            if self._counts_items:
-                self.samples = len(samples)
+            self._loaded = self._load.stop()
             self._collate.start(self._detailer.account() if self._detailed else None)
+        else:
+            self._collate_started_ns = perf_counter_ns()
         return self._collate_function(samples)
 
-    def _finish(self, batch: Any) -> None:
-        load, collate = self._load, self._collate
-        if collate.running:
-            collate.stop()
-            self.samples = self.samples or count_samples(batch)
-        elif load.running:
-            load.stop()
-        if load.account or collate.account:
-            self._record(load)
-            self._record(collate)
-        if self._detailed:
-            self._detailer.close()
+    def timed_fetch(self, fetch: Fetch, fetcher: Any, index: Any) -> Any:
+        schedule = self.schedule
+        weight = self.pacer.advance(may_skip=self._loader not in outer_loaders and not schedule.is_hunting())
+        self._detailed = schedule.is_due(weight, self.pacer.period_ns, self.samples) and bool(
+            self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self._collate_function)
+        )
+        self.samples = len(index) if self.counts_indices and type(index) is list else 0
+        self._loaded = None
+        try:
+            self._load.start(self._detailer.account() if self._detailed else Account(loader=self._loader))
+            batch = fetch(fetcher, index)
+        except BaseException:
+            self.samples = 0
+            self._record_parts(self._stop_parts(), weight)
+            raise
+        parts = self._stop_parts()
+        self.samples = self.samples or count_samples(batch)
+        self._record_parts(parts, weight)
+        self.slow_ns = max(self._load.slow_ns, self._collate.slow_ns)
+        if self.sender:
+            self.sender.expect(batch, self.samples, weight)
+        if self._pin:
+            transport.in_transit.pinning = self._pin, self.samples, weight
+        return batch
 
-    def _record(self, gauge: Gauge) -> None:
-        if account := gauge.account:
+    def _stop_parts(self) -> list[tuple[Gauge, Account]]:
+        parts = [(self._load, self._loaded)] if self._loaded else []
+        return parts + [(gauge, gauge.stop()) for gauge in (self._load, self._collate) if gauge.running]
+
+    def _record_parts(self, parts: list[tuple[Gauge, Account]], weight: int) -> None:
+        try:
+            for gauge, account in parts:
+                (self._detailer.record if self._detailed else Gauge.record)(gauge, account, self.samples, weight)
+                if gauge.stratum == SLOW:
+                    self._saw_stall(account.wall_ns, caught=self._detailed)
+        finally:
             if self._detailed:
-                self._detailer.record(gauge, account, self.samples)
+                self._detailer.close()
+
+    def stalled(self, started_ns: int) -> None:
+        """After an untimed fetch that was slow. All of it goes to its longer part."""
+        in_collate = perf_counter_ns() - self._collate_started_ns > self._collate_started_ns - started_ns
+        gauge = self._collate if in_collate else self._load
+        self._saw_stall(gauge.record_stall(started_ns, self.samples), caught=False)
+
+    def _saw_stall(self, wall_ns: int, caught: bool) -> None:
+        self.schedule.saw_stall(wall_ns, caught)
+        if self.schedule.is_hunting():
+            self.pacer.hurry()
+
+    def failed(self, error: BaseException) -> None:
+        if isinstance(error, Exception) and not isinstance(error, StopIteration):
+            record_failure(self._loader, self._worker, error)
+        journal.flush()  # A persistent worker may never get another turn.
+
+
+def metered(original: Fetch) -> Fetch:
+    """Wraps a fetcher class's `fetch`. An untimed batch runs only these lines and `FetchMeter.collate`."""
+
+    def fetch(fetcher: Any, index: Any) -> Any:
+        meter: FetchMeter | None = fetcher._loadprof
+        if meter is None:
+            return original(fetcher, index)
+        sender, pacer = meter.sender, meter.pacer
+        if sender and sender.handoff.running:
+            sender.end_handoff()
+        try:
+            if pacer.skip:
+                pacer.skip -= 1
+                meter.samples = len(index) if meter.counts_indices and type(index) is list else 0
+                started_ns = perf_counter_ns()
+                batch = original(fetcher, index)
+                if not meter.samples:
+                    meter.samples = count_samples(batch)
+                if perf_counter_ns() - started_ns > meter.slow_ns:
+                    meter.stalled(started_ns)
+                if sender and meter.samples != sender.usual_samples:
+                    sender.expect(batch, meter.samples, 0)
             else:
-                gauge.record(account, self.samples)
-            if gauge.stratum == SLOW:
-                self.schedule.saw_stall(account.wall_ns, caught=self._detailed)
+                batch = meter.timed_fetch(original, fetcher, index)
+        except BaseException as error:
+            meter.failed(error)
+            hide_own_frames(error)
+            raise
+        if sender:
+            sender.samples += meter.samples
+        return batch
+
+    return fetch

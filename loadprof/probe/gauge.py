@@ -1,19 +1,24 @@
-"""Time one part of a loader's work, as often as the overhead budget allows."""
+"""Time parts of a loader's work, as often as the overhead budget allows.
+
+Between two batches the probe's code has left the CPU's caches, and each line of it costs about 0.3 µs.
+So the wrappers test `Pacer.skip` themselves, and an untimed call runs nothing in this file.
+"""
 
 from __future__ import annotations
 
 import os
 import random
+from collections.abc import Callable
 from time import perf_counter_ns
+from typing import Any
 
 from loadprof.probe.journal import journal
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording.events import FIRST, ORDINARY, SLOW
 
-# Calls that come faster than this are sampled: the CPU clocks would cost too large a share of them.
-_SPACING_NS = 40_000_000
-_ALWAYS_TIMED_CALLS = 4
-_SLOW_NS = 40_000_000
+_SPACING_NS = 150_000_000  # Calls that come faster than this are sampled.
+_MOST_SKIPPED_SHARE = 0.3  # Of the calls so far, so that a short run has enough timed ones.
+_SLOW_NS = 30_000_000
 _SLOW_FACTOR = 5
 _PREEMPTED_NS = 100_000  # Our own few lines take longer only when another process got the CPU.
 
@@ -23,83 +28,98 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=dice.seed)
 
 
-class Gauge:
-    """Writes a row for a random share of calls, weighted by the calls it stands for, and for every slow one.
+class Pacer:
+    """Picks calls to time, at random. Its user counts `skip` down, and calls `advance` when it is zero."""
 
-    Each call takes `start`, `stop`, and then `record` if `stop` left an account.
-    """
+    __slots__ = ("_calls", "_created_ns", "_skipped", "period_ns", "skip")
+
+    def __init__(self) -> None:
+        self.skip = self._skipped = self._calls = self.period_ns = 0
+        self._created_ns = perf_counter_ns()
+
+    def advance(self, may_skip: bool = True) -> int:
+        """Returns how many calls this one stands for."""
+        weight = self._skipped + 1
+        if self._calls:
+            self.period_ns = (perf_counter_ns() - self._created_ns) // (self._calls + self._skipped)
+        self._calls += weight
+        most = min(2 * _SPACING_NS / (self.period_ns + 1), _MOST_SKIPPED_SHARE * self._calls)
+        self.skip = self._skipped = int(dice.random() * most) if may_skip else 0
+        return weight
+
+    def hurry(self) -> None:
+        """Time the next call."""
+        self._skipped -= self.skip
+        self.skip = 0
+
+
+class Gauge:
+    """Writes one table's rows for one epoch."""
 
     def __init__(self, loader: str, table: str, epoch: int) -> None:
         self.table = table
-        self.account: Account | None = None
         self.running = False
-        self.period_ns = 0
         self.stratum = FIRST
-        self.weight = 1
+        self.slow_ns = _SLOW_NS
         self._rows = journal.table(loader, table)
         self._epoch = epoch
-        self._runs_dataset_of = loader if table == "load" else None
-        self._idles = table == "handoff"
-        self._calls = self._unseen = self._skip = self._typical_ns = 0
-        self._slow_ns = _SLOW_NS
-        self._created_ns = self._started_ns = perf_counter_ns()
+        self._idles = table == "handoff"  # Its long calls are no stalls.
+        self._is_first = True
+        self._typical_ns = 0
 
     def start(self, account: Account | None = None) -> None:
-        """Passing an account has this call timed for certain."""
-        self.running = True
         self._started_ns = perf_counter_ns()
-        if self._unseen < self._skip and account is None:
-            self._unseen += 1
-            self.account = None
-            return
-        self.account = account or Account(loader=self._runs_dataset_of)
+        self.running = True
         self._stopwatch = this_thread.stopwatch
-        self._outer = self._stopwatch.switch(self.account)
+        self._outer = self._stopwatch.switch(account or Account())
         journal.own_ns += 2 * min(perf_counter_ns() - self._started_ns, _PREEMPTED_NS)  # `stop` costs as much.
 
-    def stop(self) -> None:
+    def stop(self) -> Account:
         self.running = False
-        if self.account is not None:
-            self._stopwatch.switch(self._outer)
-        elif perf_counter_ns() - self._started_ns > self._slow_ns and not self._idles:
-            self.account = self._reconstruct_stall()
+        return self._stopwatch.switch(self._outer)
 
-    def finish(self, samples: int) -> None:
-        self.stop()
-        if self.account is not None:
-            self.record(self.account, samples)
+    def call(self, samples: int, weight: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self.start()
+        try:
+            return function(*args, **kwargs)
+        except BaseException:
+            samples = 0
+            raise
+        finally:
+            self.record(self.stop(), samples, weight)
 
-    def record(self, account: Account, samples: int) -> None:
+    def record(self, account: Account, samples: int, weight: int) -> None:
         now_ns = perf_counter_ns()
         wall_ns = account.wall_ns
-        covered, self._unseen, self.account = self._unseen + 1, 0, None
-        if self._calls == 0:
-            self.stratum, self.weight = FIRST, 1
-        elif self._typical_ns and wall_ns > self._slow_ns and not self._idles:
-            self.stratum, self.weight = SLOW, 1
+        if self._is_first:
+            self.stratum, self._is_first = FIRST, False
+        elif not self._typical_ns:
+            self.stratum, self._typical_ns = ORDINARY, wall_ns
         else:
-            self.stratum, self.weight = ORDINARY, covered
-        head = (self._epoch, self.stratum, self.weight, samples, self._started_ns)
+            # Every slow call is recorded, timed or not, so it stands for itself alone.
+            self.stratum, weight = (SLOW, 1) if wall_ns > self.slow_ns and not self._idles else (ORDINARY, weight)
+            # Quick to fall and slow to rise, so that an early stall does not hide the next ones.
+            change_ns = min(wall_ns, self.slow_ns) - self._typical_ns
+            self._typical_ns += change_ns // (8 if change_ns > 0 else 2)
+        self.slow_ns = max(_SLOW_NS, _SLOW_FACTOR * self._typical_ns)
+        head = (self._epoch, self.stratum, weight, samples, self._started_ns)
         self._rows.extend((*head, wall_ns, account.queued_ns, account.blocked_ns))
-        if self._typical_ns:
-            self._typical_ns += (min(wall_ns, self._slow_ns) - self._typical_ns) // 8
-        elif self._calls:
-            self._typical_ns = wall_ns
-        self._slow_ns = max(_SLOW_NS, _SLOW_FACTOR * self._typical_ns)
-        self._calls += covered
-        self.period_ns = (now_ns - self._created_ns) // self._calls
-        if self._calls >= _ALWAYS_TIMED_CALLS:
-            self._skip = int(dice.random() * min(2 * _SPACING_NS / (self.period_ns + 1), self._calls / 2))
         journal.own_ns += min(perf_counter_ns() - now_ns, _PREEMPTED_NS)
 
-    def _reconstruct_stall(self) -> Account:
-        """An untimed call stalled. That dwarfs all else since the clocks were last read, so they still tell."""
+    def record_stall(self, started_ns: int, samples: int) -> int:
+        """For an untimed call that has just turned out slow. Returns its wall time.
+
+        The CPU clock costs 4 µs, too much to read before each call. It was last read a little earlier, and
+        the time from then until the stall is taken to have been like the thread's other untimed time.
+        """
         stopwatch = this_thread.stopwatch
         stall = Account()
-        outer, stopwatch.account = stopwatch.account, stall
-        stopwatch.switch(outer)
-        stall.wall_ns = stopwatch.since_ns - self._started_ns
-        stall.blocked_ns = min(stall.blocked_ns, stall.wall_ns)
-        stall.queued_ns = min(stall.queued_ns, stall.wall_ns - stall.blocked_ns)
-        self._unseen -= 1
-        return stall
+        usual, stopwatch.account = stopwatch.account, stall
+        stopwatch.switch(usual)
+        wall_ns = stopwatch.since_ns - started_ns
+        before = (stall.wall_ns - wall_ns) / (usual.wall_ns or 1)
+        stall.blocked_ns = max(0, min(wall_ns, stall.blocked_ns - round(before * usual.blocked_ns)))
+        stall.queued_ns = max(0, min(wall_ns - stall.blocked_ns, stall.queued_ns - round(before * usual.queued_ns)))
+        self._started_ns, stall.wall_ns = started_ns, wall_ns
+        self.record(stall, samples, 1)
+        return wall_ns

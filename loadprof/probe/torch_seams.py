@@ -17,7 +17,7 @@ from typing import Any
 from loadprof.probe.config import options_from_environment
 from loadprof.probe.consuming import Pass
 from loadprof.probe.failures import hide_own_frames
-from loadprof.probe.fetching import FetchMeter, Tag
+from loadprof.probe.fetching import FetchMeter, Tag, metered
 from loadprof.probe.identity import registry
 from loadprof.probe.journal import at_exit, guarded, journal, notify
 from loadprof.probe.overrides import override
@@ -41,7 +41,7 @@ def install(dataloader: ModuleType) -> None:
         version = getattr(sys.modules.get("torch"), "__version__", "?")
         notify(f"torch {version} has a DataLoader that this loadprof does not know ({error}). Nothing is recorded.")
         return
-    dataloader._BaseDataLoaderIter._loadprof = None
+    dataloader._BaseDataLoaderIter._loadprof = dataloader._utils.fetch._BaseDatasetFetcher._loadprof = None
     for path, patch in _PATCHES.items():
         owner_path, _, name = path.rpartition(".")
         owner = attrgetter(owner_path)(dataloader)
@@ -53,6 +53,10 @@ def install(dataloader: ModuleType) -> None:
 def _worker_number() -> int | None:
     info = sys.modules["torch.utils.data._utils.worker"].get_worker_info()
     return None if info is None else int(info.id)
+
+
+def _is_iterable(kind: Any) -> bool:
+    return bool(kind == sys.modules["torch.utils.data.dataloader"]._DatasetKind.Iterable)
 
 
 def _loader_init(original: Function) -> Function:
@@ -91,7 +95,7 @@ def _begin_pass(iterator: Any, loader: Any) -> Pass | None:
 
 def _describe(loader: Any) -> dict[str, Any]:
     dataset, workers = loader.dataset, loader.num_workers
-    if loader._dataset_kind == sys.modules["torch.utils.data.dataloader"]._DatasetKind.Iterable:
+    if _is_iterable(loader._dataset_kind):
         style = "iterable"
     else:
         style = "batched map" if hasattr(type(dataset), "__getitems__") else "map"
@@ -130,16 +134,24 @@ def _base_init(original: Function) -> Function:
         else:
             # An eager sampler does its work in here.
             (current.timed if loader.num_workers else current.open)("sampler", original, iterator, loader)
-            _tag_collate(iterator, current)
+            _tag_collate(iterator, loader, current)
 
     return init
 
 
 @guarded("measuring fetches")
-def _tag_collate(iterator: Any, current: Pass) -> None:
+def _tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
     batches_per_worker = current.loader.batches // max(1, iterator._num_workers)
-    tag = Tag(iterator._collate_fn, current.loader.key, current.epoch, os.getpid(), batches_per_worker)
-    current.tag = iterator._collate_fn = tag
+    usual_samples = loader.batch_size if getattr(loader, "in_order", True) else None
+    current.tag = iterator._collate_fn = Tag(
+        collate=iterator._collate_fn,
+        loader=current.loader.key,
+        epoch=current.epoch,
+        consumer_pid=os.getpid(),
+        batches_before=batches_per_worker,
+        usual_samples=usual_samples,
+        pins=bool(iterator._pin_memory),
+    )
 
 
 def _base_reset(original: Function) -> Function:
@@ -184,7 +196,8 @@ def _workers_reset(original: Function) -> Function:
 def _watch_workers(iterator: Any, current: Pass) -> None:
     _note_deaths_at_exit(os.getpid())
     _with_workers.add(iterator)
-    current.receiver = Receiver(current.loader.key, current.epoch, iterator._worker_result_queue)
+    if tag := current.tag:
+        current.receiver = Receiver(tag.loader, tag.epoch, iterator._worker_result_queue, tag.usual_samples, tag.pins)
 
 
 @functools.cache
@@ -228,39 +241,31 @@ def _stop_all_workers() -> None:
 
 
 def _next(original: Function) -> Function:
-    limit = _limit or None
-
     def next_batch(iterator: Any) -> Any:
         current = iterator._loadprof
         if current is None:
             return original(iterator)
         asked_ns = perf_counter_ns()
-        if limit and (reason := limit.reason(current.loader.batches, asked_ns)):
-            stop_command(reason, _stop_all_workers)
-        stopwatch = this_thread.stopwatch
-        outer = stopwatch.account
-        if outer.loader:
-            current.note_nested_in(outer.loader)
-            stopwatch.switch(Account())
-        receiver = current.receiver
-        if iterator._pin_memory and not receiver:
-            in_transit.pinning = current.pin, current.samples_fetched_here
         try:
-            batch = original(iterator)
+            batch = _next_with_care(original, iterator, current) if current.needs_care else original(iterator)
         except StopIteration:
-            current.batches.extend((current.epoch, 0, asked_ns, perf_counter_ns()))
+            current.log_batch((current.epoch, 0, asked_ns, perf_counter_ns()))
             journal.flush()  # The job may now be away for long, or end without exit handlers.
             raise
         except BaseException as error:
             _note_deaths(iterator)
             hide_own_frames(error)
             raise
-        finally:
-            if outer.loader:
-                stopwatch.switch(outer)
-        samples = receiver.take_samples(iterator._rcvd_idx - 1) if receiver else current.samples_fetched_here()
+        if current.meter:
+            samples = current.meter.samples
+        elif not current.receiver:
+            samples = events.UNKNOWN
+        elif current.receiver.unusual:
+            samples = current.receiver.take_samples(iterator._rcvd_idx - 1 if _is_ordered(iterator) else None)
+        else:
+            samples = current.receiver.usual_samples
         current.loader.batches += 1
-        current.batches.extend((current.epoch, samples, asked_ns, perf_counter_ns()))
+        current.log_batch((current.epoch, samples, asked_ns, perf_counter_ns()))
         if asked_ns > journal.flush_due_ns:
             journal.flush()
         return batch
@@ -268,19 +273,43 @@ def _next(original: Function) -> Function:
     return next_batch
 
 
+def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
+    if _limit and (reason := _limit.reason(current.loader.batches, perf_counter_ns())):
+        stop_command(reason, _stop_all_workers)
+    stopwatch = this_thread.stopwatch
+    outer = stopwatch.account
+    current.needs_care = bool(_limit or outer.loader)
+    current.meter = current.tag.meter if current.tag else None
+    if not outer.loader:
+        if not iterator._num_yielded:
+            stopwatch.switch(Account())  # What the thread did before this epoch is no guide to it.
+        return original(iterator)
+    current.note_nested_in(outer.loader)
+    stopwatch.switch(Account())
+    try:
+        return original(iterator)
+    finally:
+        stopwatch.switch(outer)
+
+
+def _is_ordered(iterator: Any) -> bool:
+    return bool(getattr(iterator, "_in_order", True))
+
+
 def _next_index(original: Function) -> Function:
     def next_index(iterator: Any) -> Any:
         current = iterator._loadprof
         if current is None:
             return original(iterator)
-        draws = 0
-        current.sampler.start()
-        try:
-            index = original(iterator)
-            draws = 1
-            return index
-        finally:
-            current.sampler.finish(draws)
+        pacer = current.sampler_pacer
+        if not pacer.skip:
+            return current.sampler.call(1, pacer.advance(), original, iterator)
+        pacer.skip -= 1
+        started_ns = perf_counter_ns()
+        index = original(iterator)
+        if perf_counter_ns() - started_ns > current.sampler.slow_ns:
+            current.sampler.record_stall(started_ns, 1)
+        return index
 
     return next_index
 
@@ -288,44 +317,26 @@ def _next_index(original: Function) -> Function:
 def _create_fetcher(original: Function) -> Function:
     def create_fetcher(kind: Any, dataset: Any, auto_collation: Any, collate_fn: Any, drop_last: Any) -> Any:
         meter = _meter_for(collate_fn, kind, auto_collation) if type(collate_fn) is Tag else None
-        create = functools.partial(original, kind, dataset, auto_collation, meter or collate_fn, drop_last)
-        return meter.create_fetcher(create) if meter else create()
+        if meter is None:
+            return original(kind, dataset, auto_collation, collate_fn, drop_last)
+        fetcher = meter.create_fetcher(lambda: original(kind, dataset, auto_collation, meter.collate, drop_last))
+        fetcher._loadprof = meter
+        return fetcher
 
     return create_fetcher
 
 
 @guarded("measuring fetches")
 def _meter_for(tag: Tag, kind: Any, auto_collation: bool) -> FetchMeter:
-    iterable = kind == sys.modules["torch.utils.data.dataloader"]._DatasetKind.Iterable
-    return FetchMeter(tag, iterable, auto_collation, _worker_number())
-
-
-def _fetch(original: Function) -> Function:
-    def fetch(fetcher: Any, possibly_batched_index: Any) -> Any:
-        meter = fetcher.collate_fn
-        if type(meter) is not FetchMeter:
-            return original(fetcher, possibly_batched_index)
-        try:
-            return meter.fetch(original, fetcher, possibly_batched_index)
-        except BaseException as error:
-            hide_own_frames(error)
-            raise
-
-    return fetch
+    return FetchMeter(tag, _is_iterable(kind), auto_collation, _worker_number())
 
 
 def _pin_memory(original: Function) -> Function:
     def pin_memory(*args: Any, **kwargs: Any) -> Any:
-        pinning = in_transit.pinning
-        if pinning is None:
+        if not in_transit.pinning:
             return original(*args, **kwargs)
-        in_transit.pinning = None  # It calls itself for each field.
-        gauge, samples = pinning
-        gauge.start()
-        try:
-            return original(*args, **kwargs)
-        finally:
-            gauge.finish(samples())
+        (gauge, samples, weight), in_transit.pinning = in_transit.pinning, None  # It calls itself for each field.
+        return gauge.call(samples, weight, original, *args, **kwargs)
 
     return pin_memory
 
@@ -340,7 +351,7 @@ _PATCHES: dict[str, Callable[[Function], Function]] = {
     "_MultiProcessingDataLoaderIter._reset": _workers_reset,
     "_MultiProcessingDataLoaderIter._shutdown_workers": _shutdown_workers,
     "_DatasetKind.create_fetcher": _create_fetcher,
-    "_utils.fetch._MapDatasetFetcher.fetch": _fetch,
-    "_utils.fetch._IterableDatasetFetcher.fetch": _fetch,
+    "_utils.fetch._MapDatasetFetcher.fetch": metered,
+    "_utils.fetch._IterableDatasetFetcher.fetch": metered,
     "_utils.pin_memory.pin_memory": _pin_memory,
 }

@@ -1,10 +1,11 @@
 """Measure a batch's way from a worker to the consumer.
 
-The worker appends the batch's task number and sample count to the pickle. Unpickling ignores them.
+If a batch has an unusual number of samples, the worker appends that number to the pickle. Unpickling ignores it.
 """
 
 from __future__ import annotations
 
+import functools
 import io
 import multiprocessing.queues
 import multiprocessing.resource_sharer
@@ -13,69 +14,75 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Callable
+from time import perf_counter_ns
 from typing import Any
 
 from loadprof.probe.config import options_from_environment
 from loadprof.probe.failures import hide_own_frames, record_failure
-from loadprof.probe.gauge import Gauge
+from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.journal import journal, notify
 from loadprof.probe.stopwatch import SchedulerStats
 from loadprof.recording.events import UNKNOWN
 
-_TRAILER = struct.Struct("<qq8s")
+_TRAILER = struct.Struct("<qq8s")  # Task, samples, and the magic word.
 _MAGIC = b"loadprof"
 
 
 class Sender:
     """A worker's side. Pickling runs in the queue's feeder thread, beside the next fetch."""
 
-    def __init__(self, loader: str, worker: int) -> None:
+    def __init__(self, loader: str, worker: int, usual_samples: int | None) -> None:
+        self.usual_samples = usual_samples
+        self.samples = 0
+        self.expected: deque[tuple[int, int, int]] = deque()
         self._loader, self._worker = loader, worker
-        self._expected: deque[tuple[int, int]] = deque()
         self._gauge = Gauge(loader, "pickle", 0)
+        self.handoff = Gauge(loader, "handoff", 0)
         self._threads: dict[int, SchedulerStats] = {}
-        self._samples = 0
         self._reported = (0, 0, 0)
         journal.before_flush.append(self._report_threads)
 
-    def expect(self, batch: Any, samples: int) -> None:
-        self._expected.append((id(batch), samples))
+    def expect(self, batch: Any, samples: int, weight: int) -> None:
+        """With a weight, its pickling and the handoff are timed."""
+        self.expected.append((id(batch), samples, weight))
+        if weight:
+            if perf_counter_ns() > journal.flush_due_ns:
+                journal.flush()
+            self._handed_off = samples, weight
+            self.handoff.start()
 
-    def expects(self, message: Any) -> bool:
+    def end_handoff(self) -> None:
+        self.handoff.record(self.handoff.stop(), *self._handed_off)
+
+    def is_next(self, message: Any) -> bool:
         """The dataset may use queues of its own."""
         is_task = type(message) is tuple and len(message) == 2 and type(message[0]) is int
-        return is_task and bool(self._expected) and self._expected[0][0] == id(message[1])
+        return is_task and self.expected[0][0] == id(message[1])
 
     def dumps(self, message: tuple[int, Any], pickler_class: Any) -> memoryview:
-        _, samples = self._expected.popleft()
-        gauge, buffer = self._gauge, io.BytesIO()
-        gauge.start()
+        _, samples, weight = self.expected.popleft()
+        buffer = io.BytesIO()
         pickler = pickler_class(buffer, None)
-        storages = _count_storages(pickler) if gauge.account else None
-        try:
-            pickler.dump(message)
-        except Exception as error:
-            hide_own_frames(error)
-            self._lost_batch(error)
-            raise
-        finally:
-            gauge.finish(samples)
-        if storages is not None:
-            payload = (gauge.weight, samples, buffer.tell(), sum(storages), len(storages))
+        if weight:
+            storages = _count_storages(pickler)
+            self._gauge.call(samples, weight, pickler.dump, message)
+            payload = (weight, samples, buffer.tell(), sum(storages), len(storages))
             journal.table(self._loader, "payloads").extend(payload)
             self._watch_threads()
-        self._samples += samples
-        buffer.write(_TRAILER.pack(message[0], samples, _MAGIC))
+        else:
+            pickler.dump(message)
+        if samples != self.usual_samples:
+            buffer.write(_TRAILER.pack(message[0], samples, _MAGIC))
         return buffer.getbuffer()
 
-    def _lost_batch(self, error: Exception) -> None:
+    def lost_batch(self, error: Exception) -> None:
         record_failure(self._loader, self._worker, error)
         if options_from_environment().driven:
             notify(f"worker {self._worker} could not send a batch: {error!r}")
             os._exit(1)  # Python drops the batch, and the loader would wait for it for ever.
 
     def _watch_threads(self) -> None:
-        sharer = getattr(multiprocessing.resource_sharer._resource_sharer, "_thread", None)  # type: ignore[attr-defined]
+        sharer = getattr(vars(multiprocessing.resource_sharer).get("_resource_sharer"), "_thread", None)
         for thread_id in (threading.get_native_id(), getattr(sharer, "native_id", None)):
             if thread_id and thread_id not in self._threads:
                 self._threads[thread_id] = SchedulerStats(thread_id)
@@ -83,8 +90,8 @@ class Sender:
     def _report_threads(self) -> None:
         readings = [thread.read() for thread in list(self._threads.values())]
         counters = [reading for reading in readings if reading]
-        if self._samples > self._reported[0] and counters and len(counters) == len(readings):
-            totals = (self._samples, sum(cpu for cpu, _ in counters), sum(queued for _, queued in counters))
+        if self.samples > self._reported[0] and counters and len(counters) == len(readings):
+            totals = (self.samples, sum(cpu for cpu, _ in counters), sum(queued for _, queued in counters))
             row = [now - before for now, before in zip(totals, self._reported, strict=True)]
             journal.table(self._loader, "sending").extend(row)
             self._reported = totals
@@ -108,54 +115,57 @@ def _count_storages(pickler: Any) -> list[int]:
 class Receiver:
     """The consumer's side, which runs in the pin thread if there is one."""
 
-    def __init__(self, loader: str, epoch: int, queue: Any) -> None:
-        self._loader = loader
-        self._samples_by_task: dict[int, int] = {}
+    def __init__(self, loader: str, epoch: int, queue: Any, usual_samples: int | None, pins: bool) -> None:
+        self.usual_samples = usual_samples or UNKNOWN
+        self.unusual: dict[int, int] = {}  # Samples by task, until the batch is delivered.
+        self._loader, self._pins = loader, pins
         self._receive_bytes = queue._recv_bytes
         self.begin_epoch(epoch)
         _install_pickler()
         queue._recv_bytes = self._receive
 
     def begin_epoch(self, epoch: int) -> None:
-        self._gauge = Gauge(self._loader, "receive", epoch)
-        self._pin = Gauge(self._loader, "pin", epoch)
+        self._pacer = Pacer()
+        pin = Gauge(self._loader, "pin", epoch) if self._pins else None
+        self._gauges = Gauge(self._loader, "receive", epoch), pin
 
-    def take_samples(self, task: int) -> int:
+    def take_samples(self, task: int | None) -> int:
         """With `in_order=False` the task is not known, but batches are delivered as they arrive."""
-        arrived = self._samples_by_task
-        if task in arrived:
-            return arrived.pop(task)
-        return arrived.pop(next(iter(arrived.copy()))) if arrived else UNKNOWN
+        if task is None:
+            task = next(iter(self.unusual.copy()), UNKNOWN)
+        return self.unusual.pop(task, self.usual_samples)
 
     def _receive(self) -> Any:
-        gauge = self._gauge
-        gauge.start()
+        pacer = self._pacer
+        if pacer.skip:
+            pacer.skip -= 1
+            payload = self._receive_bytes()
+            if payload[-8:] == _MAGIC:
+                self._samples_in(payload)
+            return payload
+        receive, pin = self._gauges
+        receive.start()
         try:
             payload = self._receive_bytes()
         except BaseException:
-            gauge.finish(0)
+            receive.stop()
             raise
-        in_transit.receiving = self, gauge
+        in_transit.receiving = receive, pin, self._samples_in(payload), pacer.advance()
         return payload
 
-    def loads(self, gauge: Gauge, payload: bytes, loads: Callable[[bytes], Any]) -> Any:
-        samples = 0
-        in_transit.pinning = None
-        if payload.endswith(_MAGIC):
-            task, samples, _ = _TRAILER.unpack(payload[-_TRAILER.size :])
-            self._samples_by_task[task] = samples
-            in_transit.pinning = self._pin, lambda: samples
-        try:
-            return loads(payload)
-        finally:
-            gauge.finish(samples)
+    def _samples_in(self, payload: bytes) -> int:
+        if not payload.endswith(_MAGIC):
+            return max(0, self.usual_samples)
+        task, samples, _ = _TRAILER.unpack(payload[-_TRAILER.size :])
+        self.unusual[task] = samples
+        return int(samples)
 
 
 class _InTransit(threading.local):
-    """The batch that this thread has just read from the pipe, or is about to pin."""
+    """Gauges, samples and weight for the timed batch that this thread is about to unpickle or to pin."""
 
-    receiving: tuple[Receiver, Gauge] | None = None
-    pinning: tuple[Gauge, Callable[[], int]] | None = None
+    receiving: tuple[Gauge, Gauge | None, int, int] | None = None
+    pinning: tuple[Gauge, int, int] | None = None
 
 
 in_transit = _InTransit()
@@ -165,22 +175,42 @@ class _QueuePickler:
     """What `multiprocessing.Queue` pickles with. All but loaders' batches pass straight through."""
 
     def __init__(self, original: Any) -> None:
-        self._original = original
+        self.original = original
         self.sender: Sender | None = None
+        # A worker's batches go out through `dumps`, and the consumer's come in through `loads`.
+        self.dumps, self.loads = original.dumps, self._loads
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
+        return getattr(self.original, name)
 
-    def dumps(self, message: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.sender and self.sender.expects(message):
-            return self.sender.dumps(message, self._original)
-        return self._original.dumps(message, *args, **kwargs)
+    def attach(self, sender: Sender) -> None:
+        self.sender = sender
+        self.dumps, self.loads = functools.partial(self._dumps, sender), self.original.loads
 
-    def loads(self, payload: bytes, *args: Any, **kwargs: Any) -> Any:
-        if receiving := in_transit.receiving:
-            in_transit.receiving = None
-            return receiving[0].loads(receiving[1], payload, self._original.loads)
-        return self._original.loads(payload, *args, **kwargs)
+    def _dumps(self, sender: Sender, message: Any) -> Any:
+        try:
+            if sender.expected and sender.is_next(message):
+                return sender.dumps(message, self.original)
+            return self.original.dumps(message)
+        except Exception as error:
+            sender.lost_batch(error)
+            hide_own_frames(error)
+            raise
+
+    def _loads(self, payload: bytes) -> Any:
+        if not in_transit.receiving:
+            return self.original.loads(payload)
+        (receive, pin, samples, weight), in_transit.receiving = in_transit.receiving, None
+        try:
+            message = self.original.loads(payload)
+        finally:
+            account = receive.stop()
+        if type(message[0]) is not int:  # No batch: a persistent worker confirms a new epoch.
+            return message
+        receive.record(account, samples, weight)
+        if pin:
+            in_transit.pinning = pin, samples, weight
+        return message
 
 
 def _install_pickler() -> _QueuePickler:
@@ -191,7 +221,10 @@ def _install_pickler() -> _QueuePickler:
     return pickler
 
 
-def start_sender(loader: str, worker: int) -> Sender:
+def start_sender(loader: str, worker: int, usual_samples: int | None) -> Sender:
     pickler = _install_pickler()
-    pickler.sender = pickler.sender or Sender(loader, worker)
-    return pickler.sender
+    sender = pickler.sender or Sender(loader, worker, usual_samples)
+    pickler.attach(sender)
+    if sender.handoff.running:  # From the last epoch.
+        sender.handoff.stop()
+    return sender

@@ -36,7 +36,8 @@ def headline(report: Report, loader: LoaderReport) -> str:
         )
     gain = f"{_WITHOUT[loader.bottleneck]} would give at most {speedup(loader.max_speedup_from_bottleneck or 1)}"
     if not report.run.has_consumer:
-        return f"{subject} tops out at {number(loader.samples_per_s)} samples/s, and {loader.bottleneck} is the limit: {gain}."
+        rate = number(loader.samples_per_s)
+        return f"{subject} tops out at {rate} samples/s, and {loader.bottleneck} is the limit: {gain}."
     if several and (loader.lost_share_of_job or 0) < _LEAST_SHARE_OF_JOB:
         return (
             f"{subject} is limited by {loader.bottleneck}, but it is not the job's limit: "

@@ -107,10 +107,12 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     low, high = loader.samples_per_s_low, loader.samples_per_s_high
     interval = f" (95%: {number(low)} to {number(high)})" if low and high else ""
     gap = f", epoch gap {duration(loader.epoch_gap_s)}" if loader.epoch_gap_s is not None else ""
-    yield f"rate  {number(loader.samples_per_s)} samples/s{interval}; first batch {duration(loader.first_batch_s)}{gap}"
+    first = duration(loader.first_batch_s)
+    yield f"rate  {number(loader.samples_per_s)} samples/s{interval}; first batch {first}{gap}"
     if wait := loader.wait_ms:
         tail = f"p50 {number(wait.p50)}, p95 {number(wait.p95)}, p99 {number(wait.p99)} ms per batch"
-        yield f"wait  {percent(loader.wait_share)} of the time{'' if report.run.has_consumer else ' (no consumer)'}; {tail}"
+        consumer = "" if report.run.has_consumer else " (no consumer)"
+        yield f"wait  {percent(loader.wait_share)} of the time{consumer}; {tail}"
 
 
 def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
@@ -176,7 +178,8 @@ def _resource_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     machine = report.machine
     cpus = MISSING if machine.allowed_cpus is None else f"{machine.allowed_cpus:g} of {count(machine.cpus)}"
     quota = " (cgroup quota)" if machine.quota_cpus and machine.quota_cpus == machine.allowed_cpus else ""
-    yield f"CPUs allowed: {cpus}{quota}; /dev/shm peak: {size(machine.shm_peak_bytes)} of {size(machine.shm_total_bytes)}"
+    shm = f"{size(machine.shm_peak_bytes)} of {size(machine.shm_total_bytes)}"
+    yield f"CPUs allowed: {cpus}{quota}; /dev/shm peak: {shm}"
 
 
 def _others_table(others: list[LoaderReport], several_ranks: bool) -> Table:
