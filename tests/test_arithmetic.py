@@ -94,7 +94,12 @@ def test_a_sampler_that_the_workers_hide_is_not_blamed():
 def test_the_gain_stops_where_the_consumer_becomes_the_limit():
     (loader,) = simulate(2, step=40, decode=90, transform=10, batches=200).loaders
     assert loader.wait_share == pytest.approx(0.2, abs=0.01)
-    assert loader.max_speedup_from_bottleneck == loader.max_speedup == pytest.approx(1.25, abs=0.02)
+    assert (loader.max_speedup_from_bottleneck, loader.max_speedup) == pytest.approx((1.25, 1.25), abs=0.02)
+
+
+def test_a_lead_from_a_slow_first_step_does_not_hide_the_wait():
+    (loader,) = simulate(8, step=40, decode=400, batches=160, first_step=9000).loaders
+    assert loader.wait_share == pytest.approx(0.2, abs=0.01)
 
 
 def test_a_slow_transform_is_no_bottleneck_while_the_loader_keeps_up():

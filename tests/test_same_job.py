@@ -63,7 +63,10 @@ def test_a_fault_in_the_probe_turns_that_part_off_with_one_message(shell):
     script = """if True:
         import torch, loadprof.probe.detail
         loadprof.probe.detail.discover = None
-        print(sum(int(batch) for batch in torch.utils.data.DataLoader(range(20))))"""
+        class Slow(list):
+            def __getitem__(self, index):
+                return sum(range(100_000)) and index
+        print(sum(int(batch) for batch in torch.utils.data.DataLoader(Slow(range(20)))))"""
     result = shell.loadprof("run", "--", sys.executable, "-c", script)
     assert (result.status, result.out) == (0, "190\n")
     assert result.err.count("loadprof: timing transforms and decoders failed") == 1

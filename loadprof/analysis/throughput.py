@@ -80,12 +80,29 @@ def steady_window(timeline: Timeline, workers: int, prefetch: int | None) -> Arr
     usable = timeline.epoch_batches - ends_short
     is_long = usable >= batches_for_steady_state(workers, prefetch)
     warm_up = np.where(is_long, _full_warm_up(workers, prefetch), burst)
+    if workers:
+        in_first = timeline.epoch == timeline.epoch[0]
+        warm_up[in_first] = _after_the_lead(timeline, int(warm_up[0]), int(usable[0]), burst)
     # One burst alone is at the mercy of where in it the epoch ended.
     bursts = (usable - warm_up) // burst
     end = np.where(bursts >= 2, warm_up + bursts * burst, 0)
     window: Array = (timeline.position >= warm_up) & (timeline.position < end)
     # A few long epochs among many short ones do not speak for the loader.
     return window if 2 * np.count_nonzero(end) >= len(end) else np.zeros_like(window)
+
+
+def _after_the_lead(timeline: Timeline, warm_up: int, usable: int, burst: int) -> int:
+    """A slow first step lets the workers get ahead. If they are only a little too slow, that lead lasts long."""
+    steps_ns, waits_ns = timeline.step_ns[:usable], timeline.wait_ns[:usable]
+    if usable <= 2 * warm_up:
+        return warm_up
+    usual_step_ns = np.median(steps_ns[warm_up:])
+    had_lead = steps_ns[:warm_up].max() > 2 * burst * usual_step_ns
+    starved = np.flatnonzero(waits_ns[warm_up:] > 2 * waits_ns[1:].min() + usual_step_ns / 10)
+    if not had_lead or not len(starved) or not starved[0]:
+        return warm_up
+    end_of_lead = warm_up + (int(starved[0]) // burst + 1) * burst
+    return end_of_lead if usable - end_of_lead >= _FEWEST_BURSTS_AFTER_FULL_WARM_UP * burst else warm_up
 
 
 def measure(timeline: Timeline, workers: int, prefetch: int | None, startup_wait_ns: Array | float = 0) -> Throughput:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from loadprof.analysis.attribution import Costs
 from loadprof.analysis.gaps import Gaps
 from loadprof.analysis.results import KEEPS_UP
-from loadprof.analysis.split import CPU
+from loadprof.analysis.split import BLOCKED, CPU
 from loadprof.analysis.throughput import Throughput
 from loadprof.analysis.work import Work
 
@@ -45,7 +45,7 @@ def by_stage(costs: Costs) -> ByStage:
 
 
 def judge(workers: int, throughput: Throughput, gaps: Gaps | None, work: Work, inner: list[Verdict]) -> Verdict | None:
-    """`gaps` is None where epochs were not the job's own. None if no fetch was timed and the loader lags."""
+    """`gaps` is None where epochs were not the job's own. None if the loader lags and the cause was not seen."""
     latency = by_stage(work.all_costs())
     wait_ns = throughput.wait_ns_per_sample
     saved: ByStage = defaultdict(float)
@@ -63,24 +63,21 @@ def judge(workers: int, throughput: Throughput, gaps: Gaps | None, work: Work, i
     period_ns = lost_ns + throughput.step_ns_per_sample
     if lost_ns / period_ns < LEAST_LOST_SHARE:
         return Verdict(KEEPS_UP, period_ns, lost_ns, saved)
-    if not work.fetch:
-        return None
     # Stages tie when removing either would let the loader keep up. The costlier is then the easier win.
     near_best = [stage for stage, ns in saved.items() if ns >= 0.98 * max(saved.values())]
-    return Verdict(max(near_best, key=lambda stage: latency.get(stage, saved[stage])), period_ns, lost_ns, saved)
+    bottleneck = max(near_best, key=lambda stage: latency.get(stage, saved[stage]), default=None)
+    # Without spans, decoding and transforms hide in these two.
+    is_blind = not work.fetch or (not work.detailed_samples and bottleneck in ("dataset", "collate"))
+    return None if bottleneck is None or is_blind else Verdict(bottleneck, period_ns, lost_ns, saved)
 
 
 def _saved_with_workers(workers: int, throughput: Throughput, work: Work) -> ByStage:
     """The period is that of the slowest thread, plus a slack that comes from uneven batches."""
-    step_ns, period_ns = (
-        throughput.step_ns_per_sample,
-        throughput.step_ns_per_sample + throughput.wait_ns_per_sample,
-    )
+    step_ns = throughput.step_ns_per_sample
+    period_ns = step_ns + throughput.wait_ns_per_sample
     sending_ns = 0.0 if work.sending is None else float(work.sending.sum())
-    receiving_ns = 0.0
-    if work.receiving is not None:
-        # Beyond the worker's own part in the exchange, the receiver only waits for a worker that is busy.
-        receiving_ns = min(float(work.receiving.sum()), float(work.receiving[CPU]) + sending_ns)
+    # Not the time that it was held up or queued: other stages' work is to blame for that.
+    receiving_ns = 0.0 if work.receiving is None else float(work.receiving[CPU] + work.receiving[BLOCKED])
 
     in_workers = by_stage(work.fetch)
     in_workers["ipc"] += sending_ns
@@ -99,7 +96,7 @@ def _saved_with_workers(workers: int, throughput: Throughput, work: Work) -> ByS
     for stage in {stage for thread in threads for stage in thread} - {""}:
         without_ns = max(_total(thread) - thread.get(stage, 0) for thread in threads)
         # Sums of timings can exceed the true period, when sending overlaps a fetch that blocks.
-        saved_ns = (modelled_ns - without_ns) * min(1.0, period_ns / modelled_ns)
+        saved_ns = (modelled_ns - without_ns) * period_ns / max(period_ns, modelled_ns)
         saved_ns += slack_ns * slowest_background.get(stage, 0) / (_total(slowest_background) or 1)
         saved[stage] = min(saved_ns, throughput.wait_ns_per_sample)
     return saved

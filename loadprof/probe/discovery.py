@@ -24,7 +24,7 @@ from types import (
 from typing import Any
 
 from loadprof.probe import labels
-from loadprof.probe.catalog import FUNCTIONAL_MODULES
+from loadprof.probe.catalog import FUNCTIONAL_MODULES, TRANSFORM_PACKAGES
 from loadprof.probe.hooks import Hook, can_swap_code, hook_entry, hook_function
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.spans import Labeller, spanned
@@ -114,9 +114,11 @@ class _Search:
         is_users = is_user_file(code.co_filename)
         if is_users and _TRANSFORM_FUNCTION.match(function.__name__):
             role = Role.TRANSFORM
+        # What a library's transform keeps for itself is no operation of the user's.
+        is_internal = str(function.__module__).startswith(TRANSFORM_PACKAGES) and (is_method or code.co_name[0] == "_")
         if role < Role.TRANSFORM and str(function.__module__).startswith(FUNCTIONAL_MODULES):
             self._hook(function, role, labels.functional_labeller(function))
-        elif role == Role.TRANSFORM or (role == Role.HELD and is_users):
+        elif role >= Role.HELD if is_users else role == Role.TRANSFORM and not is_internal:
             self._hook(function, role, labels.function_labeller(function, role == Role.TRANSFORM, is_method))
         if is_users:
             self._globals_of(code, function.__globals__)
