@@ -19,6 +19,13 @@ from loadprof.workloads.sample import sample_folder
 HERE = Path(__file__).parent
 TOOLS = Path(sys.executable).parent
 LOADPROF = str(TOOLS / "loadprof")
+PYTHON = sys.executable
+COMMANDS = {
+    "plain": [PYTHON],
+    "loadprof": [LOADPROF, "run", "--", PYTHON],
+    "py-spy": [str(TOOLS / "py-spy"), "record", "--subprocesses", "--rate", "100", "-o", "flame.svg", "--", PYTHON],
+    "VizTracer": [str(TOOLS / "viztracer")],
+}
 
 
 def parser(description):

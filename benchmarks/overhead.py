@@ -8,17 +8,9 @@ samples that it missed in a pause, so the peers get whole runs in random order, 
 
 import contextlib
 import random
-import sys
 
-from harness import LOADPROF, TOOLS, Job, images, mean_and_margin, parser
+from harness import COMMANDS, Job, images, mean_and_margin, parser
 
-PYTHON = sys.executable
-COMMANDS = {
-    "plain": [PYTHON],
-    "loadprof": [LOADPROF, "run", "--", PYTHON],
-    "py-spy": [str(TOOLS / "py-spy"), "record", "--subprocesses", "--rate", "100", "-o", "flame.svg", "--", PYTHON],
-    "VizTracer": [str(TOOLS / "viztracer")],
-}
 TURN_S = 0.1
 WARM_UP_S = 1.0
 

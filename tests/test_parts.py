@@ -51,6 +51,7 @@ def test_cgroup_quotas(tmp_path, membership, files, expected):
         ([{"a": 1}] * 6, 6),
         ([torch.ones(3, 4, 4)] * 8, 8),
         ((torch.ones(3, 4, 4), 7), 1),
+        (torch.ones(3, 32, 32), 1),
         ("text", 1),
         (None, 1),
     ],

@@ -215,7 +215,7 @@ def test_a_corrupt_image_is_named_in_the_users_own_loader(shell):
         ("missing.py:loader", 1, ["missing.py does not exist"]),
         ("no.such:loader", 1, ["no module no.such"]),
         ("data.py:make_lodaer", 1, ["no `make_lodaer`", "make_loader", "dataset"]),
-        ("data.py", 1, ["needs a name", "make_loader"]),
+        ("data.py", 1, ["-- python data.py", "needs a name", "make_loader"]),
         ("data.py:nothing", 1, ["gave None"]),
         ("data.py:make_loader --arg lenght=3", 2, ["lenght"]),
         ("data.py:make_loader --arg length=0", 1, ["gave no batches"]),

@@ -16,6 +16,10 @@ CAUSES = {
     "SlowCollate": "collate",
     "SlowSampler": "sampler",
     "ConsumerBound": "none",
+    "Buffered": "decode",
+    "Subprocess": "dataset",
+    "PrefetchedAhead": "none",
+    "PrefetchedBehind": "read",
     "Inner": "decode",
     "Outer": "decode",
     **({"SlowPin": "pin"} if hasattr(torch, "accelerator") else {}),
@@ -40,6 +44,13 @@ def test_sleeping_is_blocked_and_computing_is_not(result):
     blur = operations(result.by_dataset["SlowAugment"])["Blur"]
     assert blur["cpu_ms_per_sample"] == pytest.approx(5, rel=0.15)
     assert blur["calls_per_sample"] == 1
+
+
+def test_a_buffers_rate_is_not_the_rate_at_which_it_drains(result):
+    loader = result.by_dataset["Buffered"]
+    assert (
+        loader["samples_per_s"] < 1000 * max(1, loader["workers"]) / loader["stages"]["decode"]["ms_per_sample"] * 1.3
+    )
 
 
 def test_parts_and_shares_add_up(result):

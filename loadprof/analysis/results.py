@@ -103,6 +103,7 @@ class LoaderReport:
     ipc: Ipc | None
     page_cache_share: float | None
     inner_loaders: list[str]
+    prefetched_by_thread: bool
     processes: list[ProcessUsage]
 
 

@@ -16,7 +16,7 @@ def splits_of(work: Table) -> Array:
     return np.column_stack([work["wall_ns"] - queued_ns - blocked_ns, queued_ns, blocked_ns]).clip(min=0)
 
 
-def per_sample_by_stratum(work: Table) -> dict[int, Split]:
+def per_sample_by_stratum(work: Table, first_calls_count: bool = False) -> dict[int, Split]:
     """Each stratum's part of the mean time per sample; empty if no sample was timed.
 
     The first epoch's first calls pay for imports and cold caches, and count only if there is nothing else.
@@ -24,7 +24,7 @@ def per_sample_by_stratum(work: Table) -> dict[int, Split]:
     epochs = np.unique(work["epoch"])
     is_first = work["stratum"] == FIRST
     weights = work["weight"]
-    if len(epochs):
+    if len(epochs) and not first_calls_count:
         # Later epochs' first calls stand in for those left out.
         stand_in = np.where(work["epoch"] == epochs[0], 0, len(epochs) / max(1, len(epochs) - 1))
         warm_weights = np.where(is_first, stand_in, weights)

@@ -9,6 +9,7 @@ import numpy as np
 
 from loadprof.analysis import resources
 from loadprof.analysis.breakdown import ipc_of, stages_and_operations
+from loadprof.analysis.buffering import batches_paid_ahead
 from loadprof.analysis.gaps import Gaps, measure_gaps, startup_waits
 from loadprof.analysis.loader_data import LoaderData, gather
 from loadprof.analysis.naming import name_loaders
@@ -22,7 +23,7 @@ from loadprof.analysis.results import (
     RunInfo,
     Time,
 )
-from loadprof.analysis.throughput import Throughput, Timeline, measure, timeline_of
+from loadprof.analysis.throughput import Throughput, Timeline, behind_relay, measure, timeline_of
 from loadprof.analysis.verdict import Verdict, by_stage, judge
 from loadprof.analysis.work import Work, measure_work
 from loadprof.recording import events
@@ -39,6 +40,7 @@ class _Measured:
     throughput: Throughput
     gaps: Gaps
     work: Work
+    relayed: Throughput | None
     verdict: Verdict | None = None
 
     @property
@@ -63,6 +65,8 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
         verdicts = [verdict for other in inner[key] if (verdict := measured[other].verdict)]
         gaps = loader.gaps if real_epochs or loader.data.outer else None
         loader.verdict = judge(loader.data.settings.workers, loader.throughput, gaps, loader.work, verdicts)
+        if loader.verdict and loader.relayed:
+            loader.verdict = loader.verdict.losing_at_most(loader.relayed.wait_ns_per_sample)
 
     names = name_loaders((loader.data.settings for loader in measured.values()), driven.label if driven else "loader")
     looks, machine = resources.usage_by_pid(recording), resources.machine_of(recording)
@@ -96,9 +100,11 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
 def _measure(data: LoaderData) -> _Measured:
     timeline = timeline_of(data.tables["batches"])
     waits = startup_waits(timeline, data.tables["ready"])
-    throughput = measure(timeline, data.settings.workers, data.settings.prefetch, waits.sum(axis=1))
+    paid_ahead = batches_paid_ahead(data, timeline)
+    throughput = measure(timeline, data.settings.workers, data.settings.prefetch, waits.sum(axis=1), paid_ahead)
     gaps = measure_gaps(data, timeline, throughput, waits)
-    return _Measured(data, timeline, throughput, gaps, measure_work(data, float(timeline.samples.mean())))
+    work = measure_work(data, float(timeline.samples.mean()), timeline.epoch[timeline.finished] if paid_ahead else None)
+    return _Measured(data, timeline, throughput, gaps, work, behind_relay(throughput, timeline, data.tables["relayed"]))
 
 
 def _drop_idle_wrapper(measured: dict[str, _Measured]) -> None:
@@ -128,7 +134,8 @@ def _report(
     job_ns: float,
     looks: resources.UsageByPid,
 ) -> LoaderReport:
-    data, timeline, throughput, verdict = loader.data, loader.timeline, loader.throughput, loader.verdict
+    data, timeline, verdict = loader.data, loader.timeline, loader.verdict
+    throughput = loader.relayed or loader.throughput
     settings, samples = data.settings, float(timeline.samples.sum())
     counted = not (data.tables["batches"]["samples"] == events.UNKNOWN).any()
     rate = throughput.samples_per_s if counted else None
@@ -168,6 +175,7 @@ def _report(
         ipc=ipc_of(data, loader.work, samples / len(timeline.epoch)),
         page_cache_share=resources.page_cache_share(processes) if _reads_local_files(stages, operations) else None,
         inner_loaders=inner,
+        prefetched_by_thread=loader.relayed is not None,
         processes=processes,
     )
 

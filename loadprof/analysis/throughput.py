@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Timeline:
     epoch: Array
     position: Array
     epoch_batches: Array
+    finished: Array  # Whether its epoch ran to the end.
     samples: Array
     asked_ns: Array
     wait_ns: Array
@@ -53,6 +54,7 @@ def timeline_of(batches: Table) -> Timeline:
         epoch=rows["epoch"],
         position=position,
         epoch_batches=np.repeat(counts, counts),
+        finished=np.isin(rows["epoch"], batches["epoch"][batches["samples"] == 0]),
         samples=np.abs(rows["samples"]),
         asked_ns=rows["asked_ns"],
         wait_ns=np.maximum(rows["delivered_ns"] - rows["asked_ns"], 1),
@@ -69,7 +71,7 @@ def batches_for_steady_state(workers: int, prefetch: int | None) -> int:
     return _full_warm_up(workers, prefetch) + _FEWEST_BURSTS_AFTER_FULL_WARM_UP * max(1, workers)
 
 
-def steady_window(timeline: Timeline, workers: int, prefetch: int | None) -> Array:
+def steady_window(timeline: Timeline, workers: int, prefetch: int | None, paid_ahead: int) -> Array:
     """Workers deliver in bursts of one batch each, so only whole bursts give the true rate.
 
     The first ones were prefetched while the consumer warmed up, and a short last batch unbalances its burst.
@@ -77,7 +79,9 @@ def steady_window(timeline: Timeline, workers: int, prefetch: int | None) -> Arr
     burst = max(1, workers)
     last = np.arange(len(timeline.position)) + timeline.epoch_batches - 1 - timeline.position
     ends_short = (timeline.epoch_batches > 1) & (timeline.samples[last] < timeline.samples[last - 1])
-    usable = timeline.epoch_batches - ends_short
+    usable = timeline.epoch_batches - ends_short - timeline.finished * paid_ahead
+    if paid_ahead > timeline.epoch_batches.max() / 2:
+        return np.zeros(len(usable), dtype=bool)
     is_long = usable >= batches_for_steady_state(workers, prefetch)
     warm_up = np.where(is_long, _full_warm_up(workers, prefetch), burst)
     if workers:
@@ -105,14 +109,17 @@ def _after_the_lead(timeline: Timeline, warm_up: int, usable: int, burst: int) -
     return end_of_lead if usable - end_of_lead >= _FEWEST_BURSTS_AFTER_FULL_WARM_UP * burst else warm_up
 
 
-def measure(timeline: Timeline, workers: int, prefetch: int | None, startup_wait_ns: Array | float = 0) -> Throughput:
+def measure(
+    timeline: Timeline, workers: int, prefetch: int | None, startup_wait_ns: Array | float = 0, paid_ahead: int = 0
+) -> Throughput:
     """For a timeline with at least one batch. `startup_wait_ns` is the part of each wait before its worker ran."""
-    window = steady_window(timeline, workers, prefetch)
+    window = steady_window(timeline, workers, prefetch, paid_ahead)
     steady = bool(window.any())
     step_ns = timeline.step_ns
     if not steady:  # Whole epochs then, without the first if there are others.
-        later = timeline.epoch > timeline.epoch[0]
-        window = later if later.any() else np.ones_like(window)
+        whole = timeline.finished if paid_ahead else np.ones_like(window)
+        later = whole & (timeline.epoch > timeline.epoch[0])
+        window = later if later.any() else whole
         steps = step_ns[window & (timeline.position > 0)]
         step_ns = np.where(timeline.position > 0, step_ns, np.median(steps) if len(steps) else 0)
     waits_ns = np.maximum(timeline.wait_ns - startup_wait_ns, 1)[window]
@@ -127,6 +134,22 @@ def measure(timeline: Timeline, workers: int, prefetch: int | None, startup_wait
         step_ns_per_sample=float(step_ns[window].sum() / samples.sum()),
         waits_ns=waits_ns,
     )
+
+
+def behind_relay(throughput: Throughput, timeline: Timeline, relayed: Table) -> Throughput | None:
+    """The training loop's view, if another thread passes it the batches and it waits less than that one."""
+    first = int(np.argmax(throughput.window))
+    taken = relayed.where(relayed["delivered_ns"] > timeline.asked_ns[first] + timeline.wait_ns[first])
+    samples = timeline.samples[first:]
+    if len(taken) < max(1, len(samples) / 2):
+        return None
+    waits_ns = np.maximum(taken["delivered_ns"] - taken["asked_ns"], 1)
+    wait_ns = float(waits_ns.sum() / samples.sum())
+    spared_ns = throughput.wait_ns_per_sample - wait_ns
+    if spared_ns <= 0:
+        return None
+    step_ns = throughput.step_ns_per_sample + spared_ns
+    return replace(throughput, wait_ns_per_sample=wait_ns, step_ns_per_sample=step_ns, waits_ns=waits_ns)
 
 
 def _margin(samples: Array, cycles_ns: Array, units: Array) -> float | None:

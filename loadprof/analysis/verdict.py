@@ -36,6 +36,12 @@ class Verdict:
     def lost_share(self) -> float:
         return self.lost_ns / self.period_ns
 
+    def losing_at_most(self, lost_ns: float) -> Verdict:
+        lost_ns = min(lost_ns, self.lost_ns)
+        saved_ns = {stage: min(ns, lost_ns) for stage, ns in self.saved_ns.items()}
+        bottleneck = KEEPS_UP if lost_ns / self.period_ns < LEAST_LOST_SHARE else self.bottleneck
+        return Verdict(bottleneck, self.period_ns, lost_ns, saved_ns)
+
 
 def by_stage(costs: Costs) -> ByStage:
     totals: ByStage = defaultdict(float)

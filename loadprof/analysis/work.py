@@ -9,7 +9,7 @@ import numpy as np
 
 from loadprof.analysis import attribution
 from loadprof.analysis.attribution import Costs, Place, new_costs
-from loadprof.analysis.loader_data import LoaderData
+from loadprof.analysis.loader_data import Array, LoaderData
 from loadprof.analysis.split import BLOCKED, CPU, QUEUED, Split, per_sample, per_sample_by_stratum
 from loadprof.recording import events
 
@@ -45,9 +45,10 @@ class Work:
         return {**self.fetch, **{place: split for place, split in others.items() if split is not None}}
 
 
-def measure_work(data: LoaderData, samples_per_batch: float) -> Work:
+def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Array | None) -> Work:
+    """Where a stream works ahead, only finished epochs, first batch and all, tell what a sample costs."""
     tables = data.tables
-    fetch, calls, detailed_samples = _fetch_costs(data)
+    fetch, calls, detailed_samples = _fetch_costs(data, buffered_epochs)
     sending = _sending(data)
     if sending is not None:
         # The sending threads take the GIL from the fetch. That time is already counted as theirs.
@@ -73,15 +74,17 @@ def measure_work(data: LoaderData, samples_per_batch: float) -> Work:
     )
 
 
-def _fetch_costs(data: LoaderData) -> tuple[Costs, dict[Place, float], int]:
+def _fetch_costs(data: LoaderData, buffered_epochs: Array | None) -> tuple[Costs, dict[Place, float], int]:
     costs = new_costs()
     calls_per_sample: dict[Place, float] = defaultdict(float)
     detailed_samples = 0
     for table, root in _ROOTS.items():
         details = [detail for detail in data.details if detail.table == table]
-        by_stratum = {stratum: _of_stratum(details, stratum) for stratum in per_sample_by_stratum(data.tables[table])}
-        for stratum, total in per_sample_by_stratum(data.tables[table]).items():
-            seen, _, samples = attribution.sum_spans(by_stratum[stratum], root)
+        rows = data.tables[table]
+        if buffered_epochs is not None:
+            rows = rows.where(np.isin(rows["epoch"], buffered_epochs))
+        for stratum, total in per_sample_by_stratum(rows, first_calls_count=buffered_epochs is not None).items():
+            seen, _, samples = attribution.sum_spans(_of_stratum(details, stratum), root)
             for place, split in attribution.share_out(_with_preemption(total, data), seen, samples, root).items():
                 costs[place] += split
         _, calls, samples = attribution.sum_spans(_of_stratum(details, events.ORDINARY), root)

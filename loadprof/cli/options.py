@@ -31,7 +31,7 @@ class TargetCommand(click.Command):
             rest = super().parse_args(ctx, list(ours))
         except click.UsageError as error:
             if command is None and len(ours) > 1 and not ours[0].startswith("-") and not Path(ours[0]).is_dir():
-                error.message += " To profile a program, put `--` before it: loadprof run -- python train.py"  # type: ignore[misc]
+                error.message += ". To profile a program, put `--` before it: loadprof run -- python train.py"  # type: ignore[misc]
             raise
         ctx.params["command"] = command
         return rest

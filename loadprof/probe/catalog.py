@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from loadprof.recording.events import CONVERT, DECODE, POOL, READ, SHARE, THREADS, WAIT
+from loadprof.recording.events import CALL, CONVERT, DECODE, POOL, READ, SHARE, WAIT
 
 
 class Row(NamedTuple):
@@ -13,28 +13,31 @@ class Row(NamedTuple):
     module: str
     # Functions or `Class.method`, apart by spaces. `*` matches any letters; `Class+` includes subclasses.
     targets: str
+    delegates: bool = False  # Other threads or a child process do its work.
+    imports_plugins: bool = False
 
 
 ROWS = (
-    Row(DECODE, "PIL.Image.open", "PIL.Image", "open"),
+    Row(DECODE, "PIL.Image.open", "PIL.Image", "open", imports_plugins=True),
     # WebP, AVIF, TIFF and others decode in a `load` of their own.
     Row(DECODE, "PIL.Image.load", "PIL.ImageFile", "ImageFile+.load ImageFile+.seek"),
     Row(CONVERT, "PIL.Image.convert", "PIL.Image", "Image.convert"),
     Row(CONVERT, "PIL.ImageOps.exif_transpose", "PIL.ImageOps", "exif_transpose"),
     Row(DECODE, "torchvision.io.{}", "torchvision.io.image", "decode_*"),
     Row(READ, "torchvision.io.read_file", "torchvision.io.image", "read_file"),
-    Row(THREADS, "torchvision.io.read_video", "torchvision.io.video", "read_video"),
+    Row(DECODE, "torchvision.io.read_video", "torchvision.io.video", "read_video", delegates=True),
     Row(DECODE, "torchcodec.{}", "torchcodec.decoders", "decode_*"),
     Row(DECODE, "torchcodec.open", "torchcodec.decoders", "*Decoder.__init__"),
     Row(
-        THREADS,
+        DECODE,
         "torchcodec.decode",
         "torchcodec.decoders",
         "*Decoder.get_* *Decoder.__getitem__ *Decoder.decode",
+        delegates=True,
     ),
     Row(DECODE, "cv2.{}", "cv2", "imread imreadmulti imdecode imdecodemulti"),
     Row(CONVERT, "cv2.cvtColor", "cv2", "cvtColor"),
-    Row(THREADS, "cv2.VideoCapture", "cv2", "VideoCapture.read VideoCapture.grab VideoCapture.retrieve"),
+    Row(DECODE, "cv2.VideoCapture", "cv2", "VideoCapture.read VideoCapture.grab VideoCapture.retrieve", delegates=True),
     Row(DECODE, "simplejpeg.{}", "simplejpeg", "decode_jpeg decode_jpeg_header"),
     Row(DECODE, "numpy.load", "numpy", "load"),
     # An .npz member is only inflated when it is indexed.
@@ -45,12 +48,13 @@ ROWS = (
     Row(DECODE, "soundfile.open", "soundfile", "SoundFile.__init__"),
     Row(DECODE, "soundfile.read", "soundfile", "SoundFile.read SoundFile.seek SoundFile.buffer_read*"),
     Row(DECODE, "av.open", "av", "open"),
-    Row(THREADS, "av.decode", "av", "Packet.decode CodecContext.decode"),
+    Row(DECODE, "av.decode", "av", "Packet.decode CodecContext.decode", delegates=True),
     Row(
-        THREADS,
+        DECODE,
         "av.convert",
         "av",
         "VideoFrame.to_* VideoFrame.reformat AudioFrame.to_ndarray AudioResampler.resample",
+        delegates=True,
     ),
     Row(READ, "open", "builtins", "open"),
     Row(READ, "open", "io", "open"),
@@ -63,6 +67,11 @@ ROWS = (
     Row(READ, "HTTP", "http.client", "HTTPConnection.request HTTPConnection.getresponse HTTPResponse.read"),
     Row(READ, "HTTP", "urllib.request", "urlopen"),
     Row(READ, "HTTP", "requests.sessions", "Session.request"),
+    # Named, but left in their caller's stage.
+    Row(CALL, "subprocess", "subprocess", "run call", delegates=True),
+    Row(CALL, "json.loads", "json", "loads"),
+    Row(CALL, "numpy.{}", "numpy", "loadtxt genfromtxt"),
+    Row(CALL, "pandas.{}", "pandas", "read_csv read_parquet"),
     Row(WAIT, "time.sleep", "time", "sleep"),
     Row(POOL, "", "concurrent.futures.thread", "_WorkItem.run"),
     Row(SHARE, "copy to shared memory", "torch.utils.data._utils.collate", "collate_tensor_fn"),

@@ -23,7 +23,7 @@ class Pass:
         self.tag: Tag | None = None
         self.meter: FetchMeter | None = None  # Without workers.
         self.receiver: Receiver | None = None  # With them.
-        self.needs_care = True  # For its first batch, for a limit, and inside another loader.
+        self.needs_care = True  # For its first batches, for a limit, and inside another loader.
         self.dead_workers: set[int] = set()
         self.begin_epoch()
 

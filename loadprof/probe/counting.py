@@ -12,13 +12,8 @@ _FIELDS_TO_CHECK = 16
 def count_samples(batch: Any) -> int:
     """The length that most of its fields share. A lone sample has a number or a string for a field: 1."""
     try:
-        lengths = _lengths(batch, depth=0)
-    except (
-        TypeError,
-        ValueError,
-        LookupError,
-        NotImplementedError,
-    ):  # An exotic container must not fail the job.
+        lengths = [] if _is_lone_image(batch) else _lengths(batch, depth=0)
+    except (TypeError, ValueError, LookupError, RuntimeError):  # An exotic container must not fail the job.
         return 1
     return max(1, max(lengths, key=lengths.count)) if lengths and None not in lengths else 1
 
@@ -45,6 +40,10 @@ def _is_list_of_fields(items: list[Any]) -> bool:
         return False
     forms = {(type(item), getattr(item, "ndim", 0), str(getattr(item, "dtype", ""))) for item in items}
     return len(forms) > 1 or (len(items) <= 3 and all(map(_is_array, items)))
+
+
+def _is_lone_image(value: Any) -> bool:
+    return _is_array(value) and len(value.shape) == 3 and value.shape[0] in (1, 3) and min(value.shape[1:]) >= 8
 
 
 def _is_array(value: Any) -> bool:

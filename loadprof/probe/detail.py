@@ -108,8 +108,18 @@ class Detailer:
 
     def close(self) -> None:
         started_ns = thread_time_ns()
-        switchboard.revert(self._applied)
+        late, library_hooks.applied_late = library_hooks.applied_late, []
+        switchboard.revert([*self._applied, *late])
         spans.open_pools[:] = [tasks for tasks in spans.open_pools if tasks is not self._tasks]
         cpu_clocks_ns = (this_thread.stopwatch.long_laps - self._long_laps) * spans.lap_costs_ns()[1]
         self._schedule.cost_ns = 1 + self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
         journal.own_ns += self._schedule.cost_ns
+
+
+@guarded("timing transforms and decoders")
+def prepare_for_forks() -> None:
+    """What each worker would otherwise work out for itself, in every epoch."""
+    started_ns = thread_time_ns()
+    library_hooks.refresh(in_worker=False)
+    spans.lap_costs_ns()
+    journal.own_ns += thread_time_ns() - started_ns

@@ -9,10 +9,10 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from loadprof.probe import catalog
-from loadprof.probe.hooks import Hook, Wrap, hook_attribute
+from loadprof.probe.hooks import Function, Hook, Wrap, hook_attribute, switchboard
 from loadprof.probe.labels import label_instance
-from loadprof.probe.spans import pooled, spanned, threaded
-from loadprof.probe.stopwatch import Account, Label
+from loadprof.probe.spans import delegating, pooled, spanned
+from loadprof.probe.stopwatch import Account, Label, this_thread
 from loadprof.recording import events
 
 
@@ -22,19 +22,37 @@ class LibraryHooks:
         # By the id of the native function, for copies that `from x import y` made.
         self.native_wraps: dict[int, Wrap] = {}
         self.modules_seen = 0
+        self._in_worker = False
+        self.applied_late: list[Hook] = []
 
     def refresh(self, in_worker: bool) -> None:
-        if len(sys.modules) == self.modules_seen:
+        if len(sys.modules) == self.modules_seen and in_worker <= self._in_worker:
             return
         self.modules_seen = len(sys.modules)
+        self._in_worker |= in_worker  # A forked worker inherits the hooks that its parent made.
         for row in catalog.ROWS:
             # Without workers nothing is copied to shared memory, and stacking is plain collation.
             if in_worker or row.kind != events.SHARE:
                 for owner, name in _resolve(row.module, row.targets):
-                    self._add(owner, name, _wrap_for(row.kind, row.operation.format(name)))
+                    self._add(owner, name, _wrap_for(row, name))
         for module, targets in catalog.TRANSFORM_CALLS:
             for owner, name in _resolve(module, targets):
                 self._add(owner, name, spanned(label_instance))
+
+    def catching_up_after(self, function: Function) -> Function:
+        """Hooks what the call imported at once, since the first batch may be a shuffle buffer's only work."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = function(*args, **kwargs)
+            if len(sys.modules) != self.modules_seen and this_thread.stopwatch.account.children is not None:
+                known = len(self.hooks)
+                self.refresh(in_worker=False)
+                new = list(self.hooks.values())[known:]
+                self.applied_late += new
+                switchboard.apply(new)
+            return result
+
+        return call
 
     def _add(self, owner: Any, name: str, wrap: Wrap) -> None:
         value = inspect.getattr_static(owner, name)
@@ -49,8 +67,9 @@ class LibraryHooks:
 library_hooks = LibraryHooks()
 
 
-def _wrap_for(kind: str, operation: str) -> Wrap:
-    label = (kind, operation)
+def _wrap_for(row: catalog.Row, name: str) -> Wrap:
+    kind = row.kind
+    label = (kind, row.operation.format(name))
 
     def unless_in_transform(args: tuple[Any, ...], parent: Account) -> Label | None:
         return None if parent.label[0] == events.TRANSFORM else label
@@ -60,8 +79,10 @@ def _wrap_for(kind: str, operation: str) -> Wrap:
 
     if kind == events.POOL:
         return pooled
-    if kind == events.THREADS:
-        return threaded((events.DECODE, operation))
+    if row.delegates:
+        return delegating(label)
+    if row.imports_plugins:
+        return lambda function: spanned(label)(library_hooks.catching_up_after(function))
     return spanned({events.CONVERT: unless_in_transform, events.READ: unless_in_read}.get(kind, label))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import Any
@@ -45,30 +46,38 @@ def spanned(label: Label | Labeller) -> Wrap:
     return wrap
 
 
-def threaded(label: Label) -> Wrap:
-    """For a decoder with threads of its own: its caller blocks, but is not waiting for storage."""
+def delegating(label: Label) -> Wrap:
+    """For a call whose work is done by other threads or a child process: it blocks, but not for storage."""
 
     def wrap(function: Function) -> Function:
         def measure_helpers(*args: Any, **kwargs: Any) -> Any:
             stopwatch = this_thread.stopwatch
             account = stopwatch.account
-            blocked_before_ns, helpers_before_ns = account.blocked_ns, process_time_ns() - thread_time_ns()
+            if account.children is None:
+                return function(*args, **kwargs)
+            inside, helpers_before_ns = Account(), _helpers_cpu_ns()
+            stopwatch.switch(inside)  # No spans in here: reading a child's pipe is not reading.
             try:
                 return function(*args, **kwargs)
             finally:
-                if account.children is not None:
-                    stopwatch.switch(account)
-                    helpers_ns = process_time_ns() - thread_time_ns() - helpers_before_ns
-                    covered_ns = max(0, min(account.blocked_ns - blocked_before_ns, helpers_ns))
-                    threads = (events.THREADS, "")
-                    child = account.children.setdefault(threads, Account(threads, {}))
-                    for target, change_ns in ((account, -covered_ns), (child, covered_ns)):
-                        target.wall_ns += change_ns
-                        target.blocked_ns += change_ns
+                stopwatch.switch(account)
+                covered = Account((events.THREADS, ""))
+                covered.wall_ns = covered.blocked_ns = max(
+                    0, min(inside.blocked_ns, _helpers_cpu_ns() - helpers_before_ns)
+                )
+                inside.wall_ns -= covered.wall_ns
+                inside.blocked_ns -= covered.blocked_ns
+                inside.children = {covered.label: covered}
+                merge(account, inside)
 
         return spanned(label)(measure_helpers)
 
     return wrap
+
+
+def _helpers_cpu_ns() -> int:
+    times = os.times()
+    return process_time_ns() - thread_time_ns() + round((times.children_user + times.children_system) * 1e9)
 
 
 def pooled(function: Function) -> Function:

@@ -16,11 +16,13 @@ from typing import Any
 
 from loadprof.probe.config import options_from_environment
 from loadprof.probe.consuming import Pass
+from loadprof.probe.detail import prepare_for_forks
 from loadprof.probe.failures import hide_own_frames
 from loadprof.probe.fetching import FetchMeter, Tag, metered
 from loadprof.probe.identity import registry
 from loadprof.probe.journal import at_exit, guarded, journal, notify
 from loadprof.probe.overrides import override
+from loadprof.probe.relay import note_iterating
 from loadprof.probe.stopping import Limit, stop_command
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.probe.transport import Receiver, in_transit
@@ -89,6 +91,8 @@ def _begin_pass(iterator: Any, loader: Any) -> Pass | None:
     state = registry.state_of(loader, (*settings.values(), getattr(loader.collate_fn, "__qualname__", None)))
     if state.epochs == 0:
         journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
+    if settings["start_method"] == "fork":
+        prepare_for_forks()
     current = iterator._loadprof = Pass(state)
     return current
 
@@ -276,9 +280,11 @@ def _next(original: Function) -> Function:
 def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
     if _limit and (reason := _limit.reason(current.loader.batches, perf_counter_ns())):
         stop_command(reason, _stop_all_workers)
+    note_iterating(current.loader.key)
     stopwatch = this_thread.stopwatch
     outer = stopwatch.account
-    current.needs_care = bool(_limit or outer.loader)
+    # A peek from the main thread may come before a prefetching thread takes over.
+    current.needs_care = bool(_limit or outer.loader) or iterator._num_yielded < 2
     current.meter = current.tag.meter if current.tag else None
     if not outer.loader:
         if not iterator._num_yielded:

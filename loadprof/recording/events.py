@@ -33,6 +33,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "iterators": ("epoch", "wall_ns"),  # All of iter(loader), the sampler's part included.
     # Each next(). No samples marks the call that ended the epoch.
     "batches": ("epoch", "samples", "asked_ns", "delivered_ns"),
+    # Another thread taking something from the one that iterates the loader.
+    "relayed": ("asked_ns", "delivered_ns"),
     "payloads": ("weight", "samples", "pipe_bytes", "shared_bytes", "storages"),
     # A worker's pickling and descriptor-passing threads, since its previous row.
     "sending": ("samples", "cpu_ns", "queued_ns"),
@@ -48,7 +50,7 @@ DECODE = "decode"
 CONVERT = "convert"  # Decoding when the loader does it, augmentation when a transform does.
 READ = "read"
 WAIT = "wait"
-THREADS = "threads"  # Blocked while a decoder's own threads did the work.
+THREADS = "threads"  # Blocked while other threads or a child process did the work.
 POOL = "pool"  # One task in a thread pool, beside the fetch.
 SHARE = "share"
 

@@ -20,6 +20,7 @@ _WITHOUT = {
     "startup": "workers that never restart",
 }
 _LEAST_SHARE_OF_JOB = 0.05
+_SHORTEST_S = 0.5
 
 
 def headline(report: Report, loader: LoaderReport) -> str:
@@ -51,15 +52,17 @@ def headline(report: Report, loader: LoaderReport) -> str:
 def caveats(report: Report, loader: LoaderReport) -> list[str]:
     notes = []
     if not loader.steady_state:
-        notes.append("Too few batches in an epoch for a steady state, so the figures include filling the pipeline.")
+        notes.append("Epochs were too short for a steady state, so the figures include filling the pipeline.")
+    elif (loader.samples or 0) < _SHORTEST_S * (loader.samples_per_s or 0):
+        notes.append(f"The loader ran for under {_SHORTEST_S} s, so the figures are rough.")
+    if loader.prefetched_by_thread:
+        notes.append("A background thread iterates this loader. The wait is that of the loop that it feeds.")
     if _is_cached(loader):
         notes.append(f"{percent(loader.page_cache_share)} of reads came from the page cache, which flatters storage.")
     if loader.inner_loaders:
         notes.append(f"Its dataset iterates {', '.join(loader.inner_loaders)}, whose stages are counted there.")
     if report.run.stopped:
         notes.append(f"loadprof stopped the command {report.run.stopped}.")
-    elif report.run.exit_status:
-        notes.append(f"The run ended early, with exit status {report.run.exit_status}.")
     return [*report.notes, *notes]
 
 

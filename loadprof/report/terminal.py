@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from loadprof.analysis.results import KEEPS_UP, Finding, LoaderReport, ProcessUsage, Report, Time
+from loadprof.analysis.results import KEEPS_UP, Finding, LoaderReport, Overhead, ProcessUsage, Report, Time
 from loadprof.messages import printable
 from loadprof.report import sentences
 from loadprof.report.units import MISSING, count, duration, number, percent, size
@@ -43,6 +43,8 @@ def show(report: Report, loader: LoaderReport, stream: TextIO) -> None:
         console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
 
     line(sentences.headline(report, loader), "bold green" if loader.bottleneck == KEEPS_UP else "bold")
+    if report.run.exit_status:
+        line(f"The run ended early, with exit status {report.run.exit_status}. This covers what came before.", "red")
     for finding in report.findings[:_MOST_FINDINGS]:
         line(finding_text(finding), "red")
     if len(report.findings) > _MOST_FINDINGS:
@@ -62,14 +64,21 @@ def show(report: Report, loader: LoaderReport, stream: TextIO) -> None:
     line()
     for note in sentences.caveats(report, loader):
         line(note, "dim")
-    share = report.overhead.share
-    overhead = MISSING if share is None else f"{share:.2%}"
+    overhead = _overhead_text(report.overhead)
     console.print(
         Text(printable(f"loadprof's own overhead: {overhead}. Saved in {report.run.folder}"), "dim"),
         soft_wrap=True,
     )
     command, purpose = sentences.next_step(report, loader)
     console.print(Text.assemble("Next: ", (printable(command), "bold"), (f"  # {purpose}", "dim")), soft_wrap=True)
+
+
+def _overhead_text(overhead: Overhead) -> str:
+    if overhead.probe_ms is None:
+        return MISSING
+    spent = duration((overhead.probe_ms + (overhead.sampler_ms or 0)) / 1000)
+    # In a run of a few milliseconds, the share only shows how short it was.
+    return f"{overhead.share:.1%} ({spent} of CPU)" if overhead.share and overhead.share < 0.2 else f"{spent} of CPU"
 
 
 def finding_text(finding: Finding) -> str:
@@ -110,9 +119,11 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     first = duration(loader.first_batch_s)
     yield f"rate  {number(loader.samples_per_s)} samples/s{interval}; first batch {first}{gap}"
     if wait := loader.wait_ms:
-        tail = f"p50 {number(wait.p50)}, p95 {number(wait.p95)}, p99 {number(wait.p99)} ms per batch"
+        tail = f"p50 {number(wait.p50)}, p95 {number(wait.p95)}, p99 {number(wait.p99)} ms"
         consumer = "" if report.run.has_consumer else " (no consumer)"
-        yield f"wait  {percent(loader.wait_share)} of the time{consumer}; {tail}"
+        steady, overall = percent(loader.wait_share), percent(loader.lost_share)
+        gaps = f", {overall} with epoch gaps" if loader.epoch_gap_s and loader.lost_share and overall != steady else ""
+        yield f"wait  {steady}{gaps or ' of the time'}{consumer}; {tail}"
 
 
 def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
@@ -179,7 +190,7 @@ def _resource_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     cpus = MISSING if machine.allowed_cpus is None else f"{machine.allowed_cpus:g} of {count(machine.cpus)}"
     quota = " (cgroup quota)" if machine.quota_cpus and machine.quota_cpus == machine.allowed_cpus else ""
     shm = f"{size(machine.shm_peak_bytes)} of {size(machine.shm_total_bytes)}"
-    yield f"CPUs allowed: {cpus}{quota}; /dev/shm peak: {shm}"
+    yield f"CPUs allowed: {cpus}{quota}; /dev/shm peak, all users: {shm}"
 
 
 def _others_table(others: list[LoaderReport], several_ranks: bool) -> Table:

@@ -27,7 +27,7 @@ def count(value: int | None, noun: str = "") -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return MISSING
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
 def size(value: float | None) -> str:

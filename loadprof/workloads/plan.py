@@ -60,6 +60,8 @@ def parse_source(text: str | None) -> Source:
     if location.lower().endswith(".py"):
         if not os.path.isfile(location):
             raise LoadprofError(f"{location} does not exist. Check the path, which is taken from {os.getcwd()}.")
+        if not name:  # Importing it to list its names could run a whole training script.
+            raise LoadprofError(_how_to_name(location))
         return Source(PYTHON, f"{Path(location).name}:{name}", os.path.abspath(location), name)
     if location != path and all(part.isidentifier() for part in location.split(".")):
         return Source(PYTHON, text, location, name)
@@ -67,4 +69,14 @@ def parse_source(text: str | None) -> Source:
     raise LoadprofError(
         f"{text} {problem}. Give a folder of images, file.py:name or package.module:name; "
         "or, to profile a program, put `--` before it: loadprof run -- python train.py"
+    )
+
+
+def _how_to_name(file: str) -> str:
+    text = Path(file).read_text(errors="replace") if os.access(file, os.R_OK) else ""
+    names = re.findall(r"^(?:def|class) ([a-zA-Z]\w*)", text, re.MULTILINE)
+    defined = f", where it defines {', '.join(names[:20])}" if names else ""
+    return (
+        f"to profile the script, use `loadprof run -- python {file}`. To drive a loader in it, it needs a name: "
+        f"{file}:NAME{defined}."
     )

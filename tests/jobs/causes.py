@@ -1,6 +1,7 @@
 """One loader for each cause, named by its dataset. Each cause dwarfs all else, so noise cannot flip it."""
 
 import io
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -73,10 +74,8 @@ class RareHugeDecode(IterableDataset):
     def __iter__(self):
         for index in range(2400):
             if index % 400 == 399:
-                decode(HUGE_PHOTO)
-                decode(HUGE_PHOTO)
-                decode(HUGE_PHOTO)
-                decode(HUGE_PHOTO)
+                for _ in range(4):
+                    decode(HUGE_PHOTO)
             yield index
 
 
@@ -161,6 +160,35 @@ class SlowPin(Cheap):
     pass
 
 
+class Buffered(IterableDataset):
+    def __iter__(self):
+        yield from [decode(PHOTO) for _ in range(96)]
+
+
+class Subprocess(Cheap):
+    length = 24
+
+    def __getitem__(self, index):
+        return len(subprocess.check_output([sys.executable, "-S", "-c", "print(sum(range(2_000_000)))"]))
+
+
+class PrefetchedAhead(SlowRead):
+    pass
+
+
+class PrefetchedBehind(SlowRead):
+    pass
+
+
+def in_background(loader):
+    batches = iter(loader)
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = pool.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = pool.submit(next, batches, None)
+            yield batch
+
+
 class Inner(SlowDecode):
     pass
 
@@ -170,10 +198,10 @@ class Outer(IterableDataset):
         yield from DataLoader(Inner(), 4, num_workers=WORKERS)
 
 
-def consume(dataset, epochs=1, step_s=0, **options):
+def consume(dataset, epochs=1, step_s=0, through=iter, **options):
     loader = DataLoader(dataset, **{"batch_size": 4, "num_workers": WORKERS, **options})
     for _ in range(epochs):
-        for _ in loader:
+        for _ in through(loader):
             if step_s:
                 time.sleep(step_s)
 
@@ -189,6 +217,10 @@ consume(RareHugeDecode(), batch_size=16)
 consume(SlowCollate(), collate_fn=slow_collate)
 consume(SlowSampler(), sampler=Dawdling())
 consume(ConsumerBound(), step_s=0.08)
+consume(Buffered(), step_s=0.001)
+consume(Subprocess(), batch_size=2)
+consume(PrefetchedAhead(), step_s=0.07, through=in_background)
+consume(PrefetchedBehind(), step_s=0.005, through=in_background)
 consume(Outer(), batch_size=None, num_workers=0)
 if WORKERS:
     consume(ManyTensors(), collate_fn=list)
