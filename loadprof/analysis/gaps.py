@@ -23,7 +23,7 @@ class Gaps:
     epoch_samples: float
 
 
-def startup_waits(timeline: Timeline, ready: Table) -> Array:
+def startup_waits(timeline: Timeline, ready: Table, pickles: Table) -> Array:
     """For each batch, how its wait divides until its worker was ready to fetch: on a CPU, queued, blocked."""
     waits = np.zeros((len(timeline.epoch), 3))
     firsts = np.searchsorted(timeline.epoch, ready["epoch"])
@@ -31,11 +31,20 @@ def startup_waits(timeline: Timeline, ready: Table) -> Array:
     batch = np.minimum(firsts + ready["worker"].astype(np.int64), len(timeline.epoch) - 1)
     delivered = (timeline.epoch[batch] == ready["epoch"]) & (timeline.position[batch] == ready["worker"])
     ready, batch = ready.where(delivered), batch[delivered]
-    wait_ns = np.clip(ready["ready_ns"] - timeline.asked_ns[batch], 0, timeline.wait_ns[batch])
-    cpu_ns = np.minimum(wait_ns, ready["cpu_ns"])
+    imports_ns = np.where(ready["cpu_ns"] > 0, _first_pickle_extra_ns(pickles), 0)
+    wait_ns = np.clip(ready["ready_ns"] + imports_ns - timeline.asked_ns[batch], 0, timeline.wait_ns[batch])
+    cpu_ns = np.minimum(wait_ns, ready["cpu_ns"] + imports_ns)
     queued_ns = np.minimum(wait_ns - cpu_ns, ready["queued_ns"])
     waits[batch] = np.column_stack([cpu_ns, queued_ns, wait_ns - cpu_ns - queued_ns])
     return waits
+
+
+def _first_pickle_extra_ns(pickles: Table) -> float:
+    """Older torch imports much of itself when a new worker first sends a tensor."""
+    is_first = pickles["stratum"] == FIRST
+    if is_first.all() or not is_first.any():
+        return 0.0
+    return max(0.0, float(pickles["wall_ns"][is_first].mean() - pickles["wall_ns"][~is_first].mean()))
 
 
 def measure_gaps(data: LoaderData, timeline: Timeline, throughput: Throughput, waits: Array) -> Gaps:

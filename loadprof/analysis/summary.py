@@ -99,7 +99,7 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
 
 def _measure(data: LoaderData) -> _Measured:
     timeline = timeline_of(data.tables["batches"])
-    waits = startup_waits(timeline, data.tables["ready"])
+    waits = startup_waits(timeline, data.tables["ready"], data.tables["pickle"])
     paid_ahead = batches_paid_ahead(data, timeline)
     throughput = measure(timeline, data.settings.workers, data.settings.prefetch, waits.sum(axis=1), paid_ahead)
     gaps = measure_gaps(data, timeline, throughput, waits)

@@ -39,7 +39,7 @@ class Sender:
         self._gauge = Gauge(loader, "pickle", 0)
         self.handoff = Gauge(loader, "handoff", 0)
         self._threads: dict[int, SchedulerStats] = {}
-        self._reported = (0, 0, 0)
+        self._reported: tuple[int, int, int] | None = None
         journal.before_flush.append(self._report_threads)
 
     def expect(self, batch: Any, samples: int, weight: int) -> None:
@@ -69,6 +69,8 @@ class Sender:
             payload = (weight, samples, buffer.tell(), sum(storages), len(storages))
             journal.table(self._loader, "payloads").extend(payload)
             self._watch_threads()
+            # From here on: the first pickle can spend most of a second on imports.
+            self._reported = self._reported or self._thread_totals(samples)
         else:
             pickler.dump(message)
         if samples != self.usual_samples:
@@ -87,11 +89,15 @@ class Sender:
             if thread_id and thread_id not in self._threads:
                 self._threads[thread_id] = SchedulerStats(thread_id)
 
-    def _report_threads(self) -> None:
+    def _thread_totals(self, samples: int) -> tuple[int, int, int] | None:
         readings = [thread.read() for thread in list(self._threads.values())]
         counters = [reading for reading in readings if reading]
-        if self.samples > self._reported[0] and counters and len(counters) == len(readings):
-            totals = (self.samples, sum(cpu for cpu, _ in counters), sum(queued for _, queued in counters))
+        if not counters or len(counters) < len(readings):
+            return None
+        return samples, sum(cpu for cpu, _ in counters), sum(queued for _, queued in counters)
+
+    def _report_threads(self) -> None:
+        if self._reported and self.samples > self._reported[0] and (totals := self._thread_totals(self.samples)):
             row = [now - before for now, before in zip(totals, self._reported, strict=True)]
             journal.table(self._loader, "sending").extend(row)
             self._reported = totals

@@ -118,7 +118,7 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     gap = f", epoch gap {duration(loader.epoch_gap_s)}" if loader.epoch_gap_s is not None else ""
     first = duration(loader.first_batch_s)
     yield f"rate  {number(loader.samples_per_s)} samples/s{interval}; first batch {first}{gap}"
-    if wait := loader.wait_ms:
+    if (wait := loader.wait_ms) and loader.wait_share is not None:
         tail = f"p50 {number(wait.p50)}, p95 {number(wait.p95)}, p99 {number(wait.p99)} ms"
         consumer = "" if report.run.has_consumer else " (no consumer)"
         steady, overall = percent(loader.wait_share), percent(loader.lost_share)

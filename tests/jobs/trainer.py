@@ -16,7 +16,7 @@ FAULT = sys.argv[1]
 
 
 def damage(value):
-    if FAULT == "bad-transform" and value == 5:
+    if FAULT == "bad-transform" and value == 1:
         raise KeyError("no such label")
     return value
 
