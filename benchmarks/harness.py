@@ -88,6 +88,10 @@ class Job:
 
     def rate(self):
         """Samples per second of the time that it was allowed to run."""
+        if self.process.args[0] == LOADPROF and not any(
+            '"Detail"' in path.read_text() for path in Path(self._scratch.name).glob("profiles/*/recording/*")
+        ):
+            raise RuntimeError("loadprof recorded nothing, so its overhead would mean nothing")
         edges = np.array(self._turns)
         running = np.cumsum(np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2))
         at, samples = np.loadtxt(self._log).T

@@ -1,7 +1,7 @@
 """Throughput lost to recording, beside py-spy and VizTracer.
 
 Two separate runs on a shared machine differ by more than loadprof costs. So for loadprof, the plain job and
-the recorded one take turns of 100 ms, and meet the same noise. Its timers run on while it is paused, which
+the recorded one take turns of 200 ms, and meet the same noise. Its timers run on while it is paused, which
 has it do twice its usual periodic work: the figure is an upper bound. py-spy would race to make up the
 samples that it missed in a pause, so the peers get whole runs in random order, with loadprof beside them.
 """
@@ -11,8 +11,9 @@ import random
 
 from harness import COMMANDS, Job, images, mean_and_margin, parser
 
-TURN_S = 0.1
-WARM_UP_S = 1.0
+TURN_S = 0.2
+WARM_UP_S = 1.5
+WARM_UP_TURNS = 25
 
 
 def rates_in_turns(tools, workload, folder, seconds):
@@ -21,8 +22,10 @@ def rates_in_turns(tools, workload, folder, seconds):
         for job in jobs:
             job.wait_until_running()
             job.pause()
-        for job in jobs:
-            job.take_turn(WARM_UP_S, counted=False)
+        # In short turns: the probe takes the first few pauses for stalls, and looks into them at some cost.
+        for _ in range(WARM_UP_TURNS):
+            for job in jobs:
+                job.take_turn(WARM_UP_S / WARM_UP_TURNS, counted=False)
         for _ in range(round(seconds / TURN_S)):
             for job in jobs:
                 job.take_turn(TURN_S)

@@ -20,6 +20,7 @@ def result(module_shell):
         ("Prebatched", 4, 20),
         ("Unbatched", 40, 40),
         ("Dropped", 2, 8),
+        ("Fast", 2000, 19_993),
         ("Copied", 10, 40),
         ("Thread0", 10, 40),
         ("Thread1", 10, 40),

@@ -20,6 +20,7 @@ CAUSES = {
     "Subprocess": "dataset",
     "PrefetchedAhead": "none",
     "PrefetchedBehind": "read",
+    "RareSlowCollate": "collate",
     "Inner": "decode",
     "Outer": "decode",
     **({"SlowPin": "pin"} if hasattr(torch, "accelerator") else {}),

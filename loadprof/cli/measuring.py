@@ -82,6 +82,6 @@ def _explain_absence(report: Report, run: Path, status: int) -> None:
         say(f"the command failed with status {status} before a DataLoader gave a batch, so there is nothing to report.")
     elif not report.notes:  # A full disk or an unknown torch has been explained already.
         say(
-            "the command never iterated a torch DataLoader, so there is nothing to report. "
+            "the command never iterated a torch DataLoader that loadprof could see, so there is nothing to report. "
             "For another kind of loader, use `loadprof run file.py:name`."
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
 
@@ -24,6 +24,9 @@ class Pass:
         self.meter: FetchMeter | None = None  # Without workers.
         self.receiver: Receiver | None = None  # With them.
         self.needs_care = True  # For its first batches, for a limit, and inside another loader.
+        self.may_coast = False
+        self.coast = self.coasting_slow_ns = 0  # Batches left that go round the other wrappers.
+        self.coasting_indices: Iterator[Any] = iter(())
         self.dead_workers: set[int] = set()
         self.begin_epoch()
 

@@ -54,7 +54,7 @@ class FetchMeter:
         # `__getitems__` may return one stacked batch, and an iterable dataset may run out early.
         self.counts_indices, self._counts_items = not iterable, iterable and batched
         self.sender = None
-        self._loader, self._collate_function, self._worker = loader, tag.collate, worker
+        self._loader, self.collate_function, self._worker = loader, tag.collate, worker
         self._collate = Gauge(loader, "collate", self.epoch)
         self._pin = Gauge(loader, "pin", self.epoch) if tag.pins and worker is None else None
         self._detailer = Detailer(loader, self.epoch, self.schedule, in_worker=worker is not None)
@@ -84,13 +84,13 @@ class FetchMeter:
             self._collate.start(self._detailer.account() if self._detailed else None)
         else:
             self._collate_started_ns = perf_counter_ns()
-        return self._collate_function(samples)
+        return self.collate_function(samples)
 
     def timed_fetch(self, fetch: Fetch, fetcher: Any, index: Any) -> Any:
         schedule = self.schedule
         weight = self.pacer.advance(may_skip=self._loader not in outer_loaders and not schedule.is_hunting())
         self._detailed = schedule.is_due(weight, self.pacer.period_ns, self.samples) and bool(
-            self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self._collate_function)
+            self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self.collate_function)
         )
         self.samples = len(index) if self.counts_indices and type(index) is list else 0
         self._loaded = None
@@ -130,6 +130,16 @@ class FetchMeter:
         in_collate = perf_counter_ns() - self._collate_started_ns > self._collate_started_ns - started_ns
         gauge = self._collate if in_collate else self._load
         self._saw_stall(gauge.record_stall(started_ns, self.samples), caught=False)
+
+    def coasted(self, sampler: Gauge, asked_ns: int, samples: int) -> None:
+        """After a batch that no wrapper saw. If it stalled, it is taken to have done so where others have."""
+        if perf_counter_ns() - asked_ns > self.slow_ns:
+            gauge = max((self._load, self._collate, sampler), key=lambda gauge: gauge.stalled_ns)
+            seen_ns = gauge.stalled_ns
+            wall_ns = gauge.record_stall(asked_ns, 1 if gauge is sampler else samples)
+            gauge.stalled_ns = seen_ns  # A guess is no evidence for the next one.
+            if gauge is not sampler:
+                self._saw_stall(wall_ns, caught=False)
 
     def _saw_stall(self, wall_ns: int, caught: bool) -> None:
         self.schedule.saw_stall(wall_ns, caught)

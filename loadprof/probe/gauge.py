@@ -61,6 +61,7 @@ class Gauge:
         self.running = False
         self.stratum = FIRST
         self.slow_ns = _SLOW_NS
+        self.stalled_ns = 0
         self._rows = journal.table(loader, table)
         self._epoch = epoch
         self._idles = table == "handoff"  # Its long calls are no stalls.
@@ -102,6 +103,8 @@ class Gauge:
             change_ns = min(wall_ns, self.slow_ns) - self._typical_ns
             self._typical_ns += change_ns // (8 if change_ns > 0 else 2)
         self.slow_ns = max(_SLOW_NS, _SLOW_FACTOR * self._typical_ns)
+        if self.stratum == SLOW:
+            self.stalled_ns += wall_ns
         head = (self._epoch, self.stratum, weight, samples, self._started_ns)
         self._rows.extend((*head, wall_ns, account.queued_ns, account.blocked_ns))
         journal.own_ns += min(perf_counter_ns() - now_ns, _PREEMPTED_NS)

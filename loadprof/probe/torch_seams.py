@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
+import itertools
 import multiprocessing
 import os
 import sys
 import weakref
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, length_hint
 from time import perf_counter_ns
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from loadprof.probe.config import options_from_environment
@@ -30,6 +32,9 @@ from loadprof.recording import events
 
 Function = Callable[..., Any]
 
+_SHORTEST_COAST = 20
+
+_installed: dict[str, Function] = {}
 _options = options_from_environment()
 _limit = Limit(_options)
 _with_workers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -48,6 +53,7 @@ def install(dataloader: ModuleType) -> None:
         owner_path, _, name = path.rpartition(".")
         owner = attrgetter(owner_path)(dataloader)
         replacement: Any = functools.wraps(originals[path])(patch(originals[path]))
+        _installed[path] = replacement
         is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
         setattr(owner, name, staticmethod(replacement) if is_static else replacement)
 
@@ -257,11 +263,21 @@ def _next(original: Function) -> Function:
             journal.flush()  # The job may now be away for long, or end without exit handlers.
             raise
         except BaseException as error:
+            if current.coast:
+                _end_coast(iterator, current).failed(error)
             _note_deaths(iterator)
             hide_own_frames(error)
             raise
-        if current.meter:
+        delivered_ns = perf_counter_ns()
+        if current.coast:
+            samples = length_hint(next(current.coasting_indices), 1)
+            current.coast -= 1
+            if not current.coast or delivered_ns - asked_ns > current.coasting_slow_ns:
+                _end_coast(iterator, current).coasted(current.sampler, asked_ns, samples)
+        elif current.meter:
             samples = current.meter.samples
+            if current.meter.pacer.skip > _SHORTEST_COAST and current.may_coast:
+                _begin_coast(iterator, current, current.meter)
         elif not current.receiver:
             samples = events.UNKNOWN
         elif current.receiver.unusual:
@@ -269,7 +285,7 @@ def _next(original: Function) -> Function:
         else:
             samples = current.receiver.usual_samples
         current.loader.batches += 1
-        current.log_batch((current.epoch, samples, asked_ns, perf_counter_ns()))
+        current.log_batch((current.epoch, samples, asked_ns, delivered_ns))
         if asked_ns > journal.flush_due_ns:
             journal.flush()
         return batch
@@ -286,6 +302,9 @@ def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
     # A peek from the main thread may come before a prefetching thread takes over.
     current.needs_care = bool(_limit or outer.loader) or iterator._num_yielded < 2
     current.meter = current.tag.meter if current.tag else None
+    # Where a batch is a list of indices and nothing else, in torch's own iterator.
+    is_plain = type(iterator).__module__ == "torch.utils.data.dataloader" and iterator._auto_collation
+    current.may_coast = is_plain and not current.needs_care and not _is_iterable(iterator._dataset_kind)
     if not outer.loader:
         if not iterator._num_yielded:
             stopwatch.switch(Account())  # What the thread did before this epoch is no guide to it.
@@ -296,6 +315,27 @@ def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
         return original(iterator)
     finally:
         stopwatch.switch(outer)
+
+
+def _begin_coast(iterator: Any, current: Pass, meter: FetchMeter) -> None:
+    """Go round all wrappers but `next` until a batch is to be timed. They cost 2% of an in-memory loader."""
+    fetcher = iterator._dataset_fetcher
+    if type(fetcher).fetch is not _installed["_utils.fetch._MapDatasetFetcher.fetch"]:
+        current.may_coast = False  # Another tool has wrapped it too, and must not be gone round.
+        return
+    bare = copy.copy(fetcher)
+    bare.collate_fn = meter.collate_function
+    theirs, current.coasting_indices = itertools.tee(iterator._sampler_iter)
+    iterator._next_index = theirs.__next__
+    fetcher.fetch = MethodType(type(fetcher).fetch.__wrapped__, bare)
+    current.coast, current.coasting_slow_ns = meter.pacer.skip, meter.slow_ns
+
+
+def _end_coast(iterator: Any, current: Pass) -> FetchMeter:
+    del iterator._next_index, iterator._dataset_fetcher.fetch
+    meter: FetchMeter = iterator._dataset_fetcher._loadprof
+    meter.pacer.skip, current.coast = current.coast, 0
+    return meter
 
 
 def _is_ordered(iterator: Any) -> bool:

@@ -160,6 +160,16 @@ class SlowPin(Cheap):
     pass
 
 
+class RareSlowCollate(Cheap):
+    length = 12_000
+
+
+def collate_slowly_now_and_then(samples):
+    if samples[0][0] % 2000 == 1996:
+        burn(400)
+    return len(samples)
+
+
 class Buffered(IterableDataset):
     def __iter__(self):
         yield from [decode(PHOTO) for _ in range(96)]
@@ -217,6 +227,7 @@ consume(RareHugeDecode(), batch_size=16)
 consume(SlowCollate(), collate_fn=slow_collate)
 consume(SlowSampler(), sampler=Dawdling())
 consume(ConsumerBound(), step_s=0.08)
+consume(RareSlowCollate(), collate_fn=collate_slowly_now_and_then)
 consume(Buffered(), step_s=0.001)
 consume(Subprocess(), batch_size=2)
 consume(PrefetchedAhead(), step_s=0.07, through=in_background)

@@ -1,5 +1,6 @@
 """Loaders whose samples, storages and identities are easy to get wrong."""
 
+import contextlib
 import copy
 import inspect
 import threading
@@ -36,6 +37,20 @@ consume(DataLoader(named("Unbatched", __getitem__=lambda self, index: (torch.one
 consume(DataLoader(named("Dropped", IterableDataset, __iter__=lambda self: iter(range(10))), 4, drop_last=True))
 if "in_order" in inspect.signature(DataLoader).parameters:
     consume(DataLoader(named("Unordered"), 7, num_workers=2, in_order=False))
+
+
+def fail_once(self, index):
+    if index == 15_000:
+        raise ValueError
+    return index
+
+
+# Fast enough for most batches to go round the probe's wrappers.
+batches, seen = iter(DataLoader(named("Fast", length=20_003, __getitem__=fail_once), 10)), []
+for _ in range(2001):
+    with contextlib.suppress(ValueError):
+        seen += next(batches).tolist()
+assert seen == [*range(15_000), *range(15_010, 20_003)]
 
 pair = named("TwoTensors", __getitem__=lambda self, index: (torch.ones(1000), index))
 consume(DataLoader(pair, 4, num_workers=1))
