@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
 
-from loadprof.probe.fetching import FetchMeter, Tag, outer_loaders
+from loadprof.probe.fetching import Tag, outer_loaders
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.identity import LoaderState
 from loadprof.probe.journal import journal
@@ -17,16 +17,20 @@ from loadprof.recording import events
 class Pass:
     """What the probe keeps on an iterator. It must not refer back, or workers would outlive their loop."""
 
+    __slots__ = (
+        *("coast", "coasting_slow_ns", "coasting_sizes", "needs_care", "log_batch", "epoch", "receiver", "loader"),
+        *("tag", "may_coast", "dead_workers", "sampler", "sampler_pacer"),
+    )
+
     def __init__(self, loader: LoaderState) -> None:
         self.loader = loader
         self.log_batch = journal.table(loader.key, "batches").extend
         self.tag: Tag | None = None
-        self.meter: FetchMeter | None = None  # Without workers.
-        self.receiver: Receiver | None = None  # With them.
+        self.receiver: Receiver | None = None
         self.needs_care = True  # For its first batches, for a limit, and inside another loader.
         self.may_coast = False
         self.coast = self.coasting_slow_ns = 0  # Batches left that go round the other wrappers.
-        self.coasting_indices: Iterator[Any] = iter(())
+        self.coasting_sizes: Iterator[int] = iter(())
         self.dead_workers: set[int] = set()
         self.begin_epoch()
 

@@ -258,32 +258,19 @@ def _next(original: Function) -> Function:
         asked_ns = perf_counter_ns()
         try:
             batch = _next_with_care(original, iterator, current) if current.needs_care else original(iterator)
-        except StopIteration:
-            current.log_batch((current.epoch, 0, asked_ns, perf_counter_ns()))
-            journal.flush()  # The job may now be away for long, or end without exit handlers.
-            raise
         except BaseException as error:
-            if current.coast:
-                _end_coast(iterator, current).failed(error)
-            _note_deaths(iterator)
-            hide_own_frames(error)
+            _no_batch(iterator, current, asked_ns, error)
             raise
         delivered_ns = perf_counter_ns()
-        if current.coast:
-            samples = length_hint(next(current.coasting_indices), 1)
+        if current.coast > 1 and delivered_ns - asked_ns < current.coasting_slow_ns:
             current.coast -= 1
-            if not current.coast or delivered_ns - asked_ns > current.coasting_slow_ns:
-                _end_coast(iterator, current).coasted(current.sampler, asked_ns, samples)
-        elif current.meter:
-            samples = current.meter.samples
-            if current.meter.pacer.skip > _SHORTEST_COAST and current.may_coast:
-                _begin_coast(iterator, current, current.meter)
-        elif not current.receiver:
-            samples = events.UNKNOWN
-        elif current.receiver.unusual:
-            samples = current.receiver.take_samples(iterator._rcvd_idx - 1 if _is_ordered(iterator) else None)
+            current.log_batch((current.epoch, next(current.coasting_sizes), asked_ns, delivered_ns))
+            return batch
+        if current.receiver:
+            receiver = current.receiver
+            samples = _samples_received(iterator, receiver) if receiver.unusual else receiver.usual_samples
         else:
-            samples = current.receiver.usual_samples
+            samples = _samples_fetched_here(iterator, current, asked_ns)
         current.loader.batches += 1
         current.log_batch((current.epoch, samples, asked_ns, delivered_ns))
         if asked_ns > journal.flush_due_ns:
@@ -291,6 +278,35 @@ def _next(original: Function) -> Function:
         return batch
 
     return next_batch
+
+
+def _no_batch(iterator: Any, current: Pass, asked_ns: int, error: BaseException) -> None:
+    if isinstance(error, StopIteration):
+        current.log_batch((current.epoch, 0, asked_ns, perf_counter_ns()))
+    else:
+        _note_deaths(iterator)
+    if current.coast:
+        _end_coast(iterator, current).failed(error)
+    hide_own_frames(error)
+    journal.flush()  # The job may now be away for long, or end without exit handlers.
+
+
+def _samples_received(iterator: Any, receiver: Receiver) -> int:
+    return receiver.take_samples(iterator._rcvd_idx - 1 if getattr(iterator, "_in_order", True) else None)
+
+
+def _samples_fetched_here(iterator: Any, current: Pass, asked_ns: int) -> int:
+    meter = current.tag.meter if current.tag else None
+    if meter is None:
+        return events.UNKNOWN
+    if current.coast:
+        samples = next(current.coasting_sizes)
+        current.coast -= 1
+        _end_coast(iterator, current).coasted(current.sampler, asked_ns, samples)
+        return samples
+    if meter.pacer.skip > _SHORTEST_COAST and current.may_coast:
+        _begin_coast(iterator, current, meter)
+    return meter.samples
 
 
 def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
@@ -301,7 +317,6 @@ def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
     outer = stopwatch.account
     # A peek from the main thread may come before a prefetching thread takes over.
     current.needs_care = bool(_limit or outer.loader) or iterator._num_yielded < 2
-    current.meter = current.tag.meter if current.tag else None
     # Where a batch is a list of indices and nothing else, in torch's own iterator.
     is_plain = type(iterator).__module__ == "torch.utils.data.dataloader" and iterator._auto_collation
     current.may_coast = is_plain and not current.needs_care and not _is_iterable(iterator._dataset_kind)
@@ -318,14 +333,15 @@ def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
 
 
 def _begin_coast(iterator: Any, current: Pass, meter: FetchMeter) -> None:
-    """Go round all wrappers but `next` until a batch is to be timed. They cost 2% of an in-memory loader."""
+    """Go round all wrappers but `next` until a batch is to be timed."""
     fetcher = iterator._dataset_fetcher
     if type(fetcher).fetch is not _installed["_utils.fetch._MapDatasetFetcher.fetch"]:
         current.may_coast = False  # Another tool has wrapped it too, and must not be gone round.
         return
     bare = copy.copy(fetcher)
     bare.collate_fn = meter.collate_function
-    theirs, current.coasting_indices = itertools.tee(iterator._sampler_iter)
+    theirs, ours = itertools.tee(iterator._sampler_iter)
+    current.coasting_sizes = map(length_hint, ours, itertools.repeat(1))
     iterator._next_index = theirs.__next__
     fetcher.fetch = MethodType(type(fetcher).fetch.__wrapped__, bare)
     current.coast, current.coasting_slow_ns = meter.pacer.skip, meter.slow_ns
@@ -334,12 +350,9 @@ def _begin_coast(iterator: Any, current: Pass, meter: FetchMeter) -> None:
 def _end_coast(iterator: Any, current: Pass) -> FetchMeter:
     del iterator._next_index, iterator._dataset_fetcher.fetch
     meter: FetchMeter = iterator._dataset_fetcher._loadprof
+    current.loader.batches += max(0, meter.pacer.skip - current.coast - 1)
     meter.pacer.skip, current.coast = current.coast, 0
     return meter
-
-
-def _is_ordered(iterator: Any) -> bool:
-    return bool(getattr(iterator, "_in_order", True))
 
 
 def _next_index(original: Function) -> Function:
