@@ -114,13 +114,16 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--stopwatch", help="only print the stopwatch's times for this workload")
     arguments.add_argument("--folder")
+    arguments.add_argument("--workloads", default="imagenet,32x32")
     options = arguments.parse_args()
     if options.stopwatch:
         print(json.dumps(time_by_stopwatch(options.stopwatch, options.folder)))
         return
     folder = images(options)
-    for workload in ("imagenet", "32x32"):
+    for workload in options.workloads.split(","):
         compare(workload, folder)
+    if "imagenet" not in options.workloads:
+        return
     verdicts = collections.Counter(reported("imagenet", folder, "--step-ms", "250")["bottleneck"] for _ in range(3))
     print(f"imagenet with a 250 ms step: verdicts {dict(verdicts)}")
 

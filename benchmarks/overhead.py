@@ -13,7 +13,7 @@ from harness import COMMANDS, Job, images, mean_and_margin, parser
 
 TURN_S = 0.2
 WARM_UP_S = 1.5
-WARM_UP_TURNS = 25
+WARM_UP_TURNS = 12
 
 
 def rates_in_turns(tools, workload, folder, seconds):
@@ -22,10 +22,10 @@ def rates_in_turns(tools, workload, folder, seconds):
         for job in jobs:
             job.wait_until_running()
             job.pause()
-        # In short turns: the probe takes the first few pauses for stalls, and looks into them at some cost.
+        # In turns too: the probe takes the first few pauses for stalls, and looks into them at some cost.
         for _ in range(WARM_UP_TURNS):
             for job in jobs:
-                job.take_turn(WARM_UP_S / WARM_UP_TURNS, counted=False)
+                job.take_turn(TURN_S, counted=False)
         for _ in range(round(seconds / TURN_S)):
             for job in jobs:
                 job.take_turn(TURN_S)

@@ -89,11 +89,11 @@ class Detailer:
 
     def record(self, gauge: Gauge, root: Account, samples: int, weight: int) -> None:
         started_ns = thread_time_ns()
-        lap_ns, _ = spans.lap_costs_ns()
+        lap_ns = _COLD_FACTOR * spans.lap_costs_ns()[0]
         tree = spans.flatten(root, lap_ns, [])
         total = Account()
         for _, _, _, calls, wall_ns, queued_ns, blocked_ns in tree:
-            self._cost_ns += _COLD_FACTOR * 2 * calls * lap_ns
+            self._cost_ns += 2 * calls * lap_ns
             total.wall_ns += wall_ns
             total.queued_ns += queued_ns
             total.blocked_ns += blocked_ns

@@ -97,6 +97,10 @@ class Stopwatch:
             self._off_cpu_total_ns = off_cpu_total_ns
             if off_cpu_ns > _CLOCK_JITTER_NS:
                 self._split(previous, min(off_cpu_ns, lap_ns))
+            # Those clocks take microseconds, which are nobody's. Any longer, and we were preempted.
+            resumed_ns = perf_counter_ns()
+            if resumed_ns - now_ns < _BRIEF_NS:
+                self.since_ns = resumed_ns
         return previous
 
     def _split(self, account: Account, off_cpu_ns: int) -> None:

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
 # With no limit given. Times run from the first batch.
-_SHORTEST_S = 3.0
-_USUAL_LONGEST_S = 4.5
+_SHORTEST_S = 2.5
+_USUAL_LONGEST_S = 3.5
 _LONGEST_S = 60.0
 _GOOD_MARGIN = 0.03
 _FAIR_MARGIN = 0.15
-_CHECK_EVERY_NS = 500_000_000
+_CHECK_EVERY_NS = 250_000_000
 
 
 class Consumer:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import random
 import re
 import signal
@@ -14,6 +15,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from loadprof.diagnosis.failures import SHARED_MEMORY_FIX
@@ -73,8 +75,11 @@ def _drive(plan: Plan, status: Status) -> None:
 def _images(plan: Plan, status: Status) -> Any:
     folder = plan.source.location
     if plan.source.kind == SAMPLE:
-        status.show("Preparing the sample images")
-        folder = str(sample_folder())
+        status.show("Importing torch, and preparing the sample images")
+        with ThreadPoolExecutor(1) as pool:
+            prepared = pool.submit(sample_folder)
+            importlib.import_module("loadprof.workloads.images")
+            folder = str(prepared.result())
         journal.add(events.Notice("No SOURCE was given, so this is the built-in sample with the ImageNet pipeline."))
     index = index_images(folder, lambda found: status.update(f"Indexing: {found:,} images"))
     status.show("Importing torch")
