@@ -21,6 +21,8 @@ def result(module_shell):
         ("Unbatched", 40, 40),
         ("Dropped", 2, 8),
         ("Fast", 2000, 19_993),
+        ("FastToTheEnd", 2001, 20_003),
+        ("CutShort", 3, 12),
         ("Copied", 10, 40),
         ("Thread0", 10, 40),
         ("Thread1", 10, 40),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
@@ -18,8 +18,8 @@ class Pass:
     """What the probe keeps on an iterator. It must not refer back, or workers would outlive their loop."""
 
     __slots__ = (
-        *("coast", "coasting_slow_ns", "coasting_sizes", "needs_care", "log_batch", "epoch", "receiver", "loader"),
-        *("tag", "may_coast", "dead_workers", "sampler", "sampler_pacer"),
+        *("coast", "coasting_slow_ns", "coasting_samples", "needs_care", "log_batch", "epoch", "receiver", "loader"),
+        *("tag", "may_coast", "dead_workers", "sampler", "sampler_pacer", "coast_length"),
     )
 
     def __init__(self, loader: LoaderState) -> None:
@@ -28,9 +28,9 @@ class Pass:
         self.tag: Tag | None = None
         self.receiver: Receiver | None = None
         self.needs_care = True  # For its first batches, for a limit, and inside another loader.
-        self.may_coast = False
-        self.coast = self.coasting_slow_ns = 0  # Batches left that go round the other wrappers.
-        self.coasting_sizes: Iterator[int] = iter(())
+        self.may_coast = True
+        self.coast = 0  # Batches left that go round the other wrappers.
+        self.coast_length = self.coasting_samples = self.coasting_slow_ns = 0
         self.dead_workers: set[int] = set()
         self.begin_epoch()
 

@@ -16,8 +16,8 @@ from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording import events
 
 BUDGET = 0.001  # Of the time between two batches.
-# Batch n is detailed with a chance of at least this over n: short runs need a few, long runs pay nothing.
-_EARLY_BATCHES = 3
+# Batch n is detailed with a chance of at least (this / n)²: short runs need a few, long runs pay nothing.
+_EARLY_BATCHES = 4
 _EARLY_SAMPLES = 48  # Small batches need more.
 _FIRST_COST_NS = 10_000_000
 # Wrappers cost about this much more among real work, with cold caches, than in a tight loop.
@@ -39,7 +39,7 @@ class Schedule:
         """For a timed batch, which stands for `weight` batches. `samples` is 0 until one has been seen."""
         self._batches += weight
         early = max(_EARLY_BATCHES, _EARLY_SAMPLES / samples if samples else 0) / self._batches
-        return dice.random() < weight * max(early, BUDGET * period_ns / self.cost_ns) or self.is_hunting()
+        return dice.random() < weight * max(early**2, BUDGET * period_ns / self.cost_ns) or self.is_hunting()
 
     def is_hunting(self) -> bool:
         """Rare stalls can be most of the time, and chance alone would not show what they are."""

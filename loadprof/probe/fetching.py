@@ -62,7 +62,7 @@ class FetchMeter:
         self._loaded: Account | None = None
         if worker is not None:
             journal.open(worker, loader, tag.consumer_pid)
-            self.sender = transport.start_sender(loader, worker, tag.usual_samples)
+            self.sender = transport.start_sender(loader, worker, self.epoch, tag.usual_samples)
             used = (0, 0) if previous else (thread_time_ns(), this_thread.stopwatch.queued_total_ns)
             journal.table(loader, "ready").extend((self.epoch, worker, perf_counter_ns(), *used))
         tag.meter = self
@@ -86,14 +86,13 @@ class FetchMeter:
             self._collate_started_ns = perf_counter_ns()
         return self.collate_function(samples)
 
-    def timed_fetch(self, fetch: Fetch, fetcher: Any, index: Any) -> Any:
+    def timed_fetch(self, fetch: Fetch, fetcher: Any, index: Any, samples: int) -> Any:
         schedule = self.schedule
         weight = self.pacer.advance(may_skip=self._loader not in outer_loaders and not schedule.is_hunting())
         self._detailed = schedule.is_due(weight, self.pacer.period_ns, self.samples) and bool(
             self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self.collate_function)
         )
-        self.samples = len(index) if self.counts_indices and type(index) is list else 0
-        self._loaded = None
+        self.samples, self._loaded = samples, None
         try:
             self._load.start(self._detailer.account() if self._detailed else Account(loader=self._loader))
             batch = fetch(fetcher, index)
@@ -131,12 +130,12 @@ class FetchMeter:
         gauge = self._collate if in_collate else self._load
         self._saw_stall(gauge.record_stall(started_ns, self.samples), caught=False)
 
-    def coasted(self, sampler: Gauge, asked_ns: int, samples: int) -> None:
+    def coasted(self, sampler: Gauge, asked_ns: int) -> None:
         """After a batch that no wrapper saw. If it stalled, it is taken to have done so where others have."""
         if perf_counter_ns() - asked_ns > self.slow_ns:
             gauge = max((self._load, self._collate, sampler), key=lambda gauge: gauge.stalled_ns)
             seen_ns = gauge.stalled_ns
-            wall_ns = gauge.record_stall(asked_ns, 1 if gauge is sampler else samples)
+            wall_ns = gauge.record_stall(asked_ns, 1 if gauge is sampler else self.samples)
             gauge.stalled_ns = seen_ns  # A guess is no evidence for the next one.
             if gauge is not sampler:
                 self._saw_stall(wall_ns, caught=False)
@@ -162,10 +161,11 @@ def metered(original: Fetch) -> Fetch:
         sender, pacer = meter.sender, meter.pacer
         if sender and sender.handoff.running:
             sender.end_handoff()
+        samples = len(index) if meter.counts_indices and type(index) is list else 0
         try:
             if pacer.skip:
                 pacer.skip -= 1
-                meter.samples = len(index) if meter.counts_indices and type(index) is list else 0
+                meter.samples = samples
                 started_ns = perf_counter_ns()
                 batch = original(fetcher, index)
                 if not meter.samples:
@@ -175,7 +175,7 @@ def metered(original: Fetch) -> Fetch:
                 if sender and meter.samples != sender.usual_samples:
                     sender.expect(batch, meter.samples, 0)
             else:
-                batch = meter.timed_fetch(original, fetcher, index)
+                batch = meter.timed_fetch(original, fetcher, index, samples)
         except BaseException as error:
             meter.failed(error)
             hide_own_frames(error)

@@ -24,7 +24,7 @@ from loadprof.probe.journal import journal, notify
 from loadprof.probe.stopwatch import SchedulerStats
 from loadprof.recording.events import UNKNOWN
 
-_TRAILER = struct.Struct("<qq8s")  # Task, samples, and the magic word.
+_TRAILER = struct.Struct("<qqq8s")  # Epoch, task, samples, and the magic word.
 _MAGIC = b"loadprof"
 
 
@@ -33,8 +33,8 @@ class Sender:
 
     def __init__(self, loader: str, worker: int, usual_samples: int | None) -> None:
         self.usual_samples = usual_samples
-        self.samples = 0
-        self.expected: deque[tuple[int, int, int]] = deque()
+        self.samples = self.epoch = 0
+        self.expected: deque[tuple[int, int, int, int]] = deque()
         self._loader, self._worker = loader, worker
         self._gauge = Gauge(loader, "pickle", 0)
         self.handoff = Gauge(loader, "handoff", 0)
@@ -44,7 +44,7 @@ class Sender:
 
     def expect(self, batch: Any, samples: int, weight: int) -> None:
         """With a weight, its pickling and the handoff are timed."""
-        self.expected.append((id(batch), samples, weight))
+        self.expected.append((id(batch), self.epoch, samples, weight))
         if weight:
             if perf_counter_ns() > journal.flush_due_ns:
                 journal.flush()
@@ -60,7 +60,7 @@ class Sender:
         return is_task and self.expected[0][0] == id(message[1])
 
     def dumps(self, message: tuple[int, Any], pickler_class: Any) -> memoryview:
-        _, samples, weight = self.expected.popleft()
+        _, epoch, samples, weight = self.expected.popleft()
         buffer = io.BytesIO()
         pickler = pickler_class(buffer, None)
         if weight:
@@ -74,7 +74,7 @@ class Sender:
         else:
             pickler.dump(message)
         if samples != self.usual_samples:
-            buffer.write(_TRAILER.pack(message[0], samples, _MAGIC))
+            buffer.write(_TRAILER.pack(epoch, message[0], samples, _MAGIC))
         return buffer.getbuffer()
 
     def lost_batch(self, error: Exception) -> None:
@@ -131,7 +131,8 @@ class Receiver:
         queue._recv_bytes = self._receive
 
     def begin_epoch(self, epoch: int) -> None:
-        self._pacer = Pacer()
+        self._epoch, self._pacer = epoch, Pacer()
+        self.unusual.clear()
         pin = Gauge(self._loader, "pin", epoch) if self._pins else None
         self._gauges = Gauge(self._loader, "receive", epoch), pin
 
@@ -162,8 +163,9 @@ class Receiver:
     def _samples_in(self, payload: bytes) -> int:
         if not payload.endswith(_MAGIC):
             return max(0, self.usual_samples)
-        task, samples, _ = _TRAILER.unpack(payload[-_TRAILER.size :])
-        self.unusual[task] = samples
+        epoch, task, samples, _ = _TRAILER.unpack(payload[-_TRAILER.size :])
+        if epoch == self._epoch:  # Persistent workers finish what was prefetched for an epoch that was cut short.
+            self.unusual[task] = samples
         return int(samples)
 
 
@@ -227,10 +229,11 @@ def _install_pickler() -> _QueuePickler:
     return pickler
 
 
-def start_sender(loader: str, worker: int, usual_samples: int | None) -> Sender:
+def start_sender(loader: str, worker: int, epoch: int, usual_samples: int | None) -> Sender:
     pickler = _install_pickler()
     sender = pickler.sender or Sender(loader, worker, usual_samples)
     pickler.attach(sender)
+    sender.epoch = epoch
     if sender.handoff.running:  # From the last epoch.
         sender.handoff.stop()
     return sender

@@ -39,7 +39,7 @@ def make_endless(loader: DataLoader[Any], between_passes: Callable[[], None]) ->
     elif type(batches) is BatchSampler:
         # Across passes, so that no short batch falls to the same worker each time.
         endless = Endless(batches.sampler, between_passes)
-        name, replacement = "batch_sampler", BatchSampler(endless, batches.batch_size, batches.drop_last)
+        name, replacement = "batch_sampler", BatchSampler(endless, batches.batch_size, drop_last=True)
     else:
         name, replacement = "batch_sampler", Endless(batches, between_passes)
     object.__setattr__(loader, name, replacement)  # DataLoader refuses these once it is built.

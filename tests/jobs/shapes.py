@@ -52,6 +52,14 @@ for _ in range(2001):
         seen += next(batches).tolist()
 assert seen == [*range(15_000), *range(15_010, 20_003)]
 
+consume(DataLoader(named("FastToTheEnd", length=20_003), 10))
+# The short batch is prefetched and never delivered. In the next epoch, that task's batch is full.
+indices = list(range(6))
+cut_short = DataLoader(named("CutShort"), 4, sampler=indices, num_workers=1, persistent_workers=True)
+next(iter(cut_short))
+indices += [6, 7]
+consume(cut_short)
+
 pair = named("TwoTensors", __getitem__=lambda self, index: (torch.ones(1000), index))
 consume(DataLoader(pair, 4, num_workers=1))
 consume(DataLoader(named("Numpy"), 4, num_workers=1, collate_fn=lambda samples: np.ones(100_000, np.uint8)))

@@ -1,0 +1,50 @@
+"""Every private name of torch that the probe relies on, and the patches that attach it there."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from operator import attrgetter
+from types import ModuleType
+from typing import Any
+
+from loadprof.probe import patches
+from loadprof.probe.fetching import metered
+from loadprof.probe.hooks import Function
+from loadprof.probe.journal import notify
+from loadprof.probe.torch_seams import batches, fetchers, loaders, workers
+
+_PATCHES: dict[str, Callable[[Function], Function]] = {
+    "DataLoader.__init__": loaders.loader_init,
+    "_BaseDataLoaderIter.__init__": loaders.iterator_init,
+    "_BaseDataLoaderIter._reset": loaders.iterator_reset,
+    "_BaseDataLoaderIter.__next__": batches.next_batch,
+    "_BaseDataLoaderIter._next_index": batches.next_index,
+    "_MultiProcessingDataLoaderIter.__init__": workers.iterator_init,
+    "_MultiProcessingDataLoaderIter._reset": workers.iterator_reset,
+    "_MultiProcessingDataLoaderIter._shutdown_workers": workers.shutdown_workers,
+    "_DatasetKind.create_fetcher": fetchers.create_fetcher,
+    "_utils.fetch._MapDatasetFetcher.fetch": metered,
+    "_utils.fetch._IterableDatasetFetcher.fetch": metered,
+    "_utils.pin_memory.pin_memory": fetchers.pin_memory,
+}
+
+
+def install(dataloader: ModuleType) -> None:
+    """Patch `torch.utils.data.dataloader`, completely or not at all."""
+    try:
+        originals = {path: attrgetter(path)(dataloader) for path in _PATCHES}
+    except AttributeError as error:
+        version = getattr(sys.modules.get("torch"), "__version__", "?")
+        notify(f"torch {version} has a DataLoader that this loadprof does not know ({error}). Nothing is recorded.")
+        return
+    for carrier in (dataloader._BaseDataLoaderIter, dataloader._utils.fetch._BaseDatasetFetcher):
+        patches.replace(carrier, "_loadprof", None)
+    for path, patch in _PATCHES.items():
+        owner_path, _, name = path.rpartition(".")
+        owner = attrgetter(owner_path)(dataloader)
+        replacement: Any = functools.wraps(originals[path])(patch(originals[path]))
+        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+        patches.replace(owner, name, staticmethod(replacement) if is_static else replacement)

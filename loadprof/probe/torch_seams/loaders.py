@@ -1,0 +1,128 @@
+"""A loader being built, and the start of each pass over it."""
+
+from __future__ import annotations
+
+import inspect
+import multiprocessing
+import os
+import sys
+from typing import Any
+
+from loadprof.probe.config import options_from_environment
+from loadprof.probe.consuming import Pass
+from loadprof.probe.detail import prepare_for_forks
+from loadprof.probe.failures import hide_own_frames
+from loadprof.probe.fetching import Tag
+from loadprof.probe.hooks import Function
+from loadprof.probe.identity import registry
+from loadprof.probe.journal import guarded, journal
+from loadprof.probe.overrides import override
+from loadprof.probe.torch_seams.fetchers import is_iterable, worker_number
+from loadprof.recording import events
+
+_note_built = guarded("naming loaders")(registry.built)
+
+
+def loader_init(original: Function) -> Function:
+    signature = inspect.signature(original)
+    overrides = options_from_environment().overrides
+
+    def init(loader: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            if overrides and worker_number() is None:
+                bound = signature.bind(loader, *args, **kwargs)
+                override(bound.arguments, overrides)
+                args, kwargs = bound.args[1:], bound.kwargs
+            original(loader, *args, **kwargs)
+        except BaseException as error:
+            hide_own_frames(error)
+            raise
+        _note_built(loader)
+
+    return init
+
+
+def iterator_init(original: Function) -> Function:
+    def init(iterator: Any, loader: Any) -> None:
+        current = iterator._loadprof or begin_pass(iterator, loader)
+        if current is None:
+            original(iterator, loader)
+        else:
+            # An eager sampler does its work in here.
+            (current.timed if loader.num_workers else current.open)("sampler", original, iterator, loader)
+            _tag_collate(iterator, loader, current)
+
+    return init
+
+
+def iterator_reset(original: Function) -> Function:
+    def reset(iterator: Any, *args: Any, **kwargs: Any) -> None:
+        if current := iterator._loadprof:
+            current.timed("sampler", original, iterator, *args, **kwargs)
+        else:
+            original(iterator, *args, **kwargs)
+
+    return reset
+
+
+@guarded("recording loaders")
+def begin_pass(iterator: Any, loader: Any) -> Pass | None:
+    if worker_number() is not None:
+        return None  # A loader inside a worker is part of the outer one's dataset.
+    journal.open()
+    settings = _describe(loader)
+    state = registry.state_of(loader, (*settings.values(), getattr(loader.collate_fn, "__qualname__", None)))
+    if state.epochs == 0:
+        journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
+    if settings["start_method"] == "fork":
+        prepare_for_forks()
+    current = iterator._loadprof = Pass(state)
+    return current
+
+
+@guarded("measuring fetches")
+def _tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
+    batches_per_worker = current.loader.batches // max(1, iterator._num_workers)
+    usual_samples = loader.batch_size if getattr(loader, "in_order", True) else None
+    current.tag = iterator._collate_fn = Tag(
+        collate=iterator._collate_fn,
+        loader=current.loader.key,
+        epoch=current.epoch,
+        consumer_pid=os.getpid(),
+        batches_before=batches_per_worker,
+        usual_samples=usual_samples,
+        pins=bool(iterator._pin_memory),
+    )
+
+
+def _describe(loader: Any) -> dict[str, Any]:
+    dataset, workers = loader.dataset, loader.num_workers
+    if is_iterable(loader._dataset_kind):
+        style = "iterable"
+    else:
+        style = "batched map" if hasattr(type(dataset), "__getitems__") else "map"
+    context = loader.multiprocessing_context
+    batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+    return {
+        "dataset": type(dataset).__name__,
+        "style": style,
+        "workers": int(workers),
+        "batch_size": batch_size if type(batch_size) is int else None,
+        "prefetch": int(loader.prefetch_factor) if workers and loader.prefetch_factor else None,
+        "persistent_workers": bool(loader.persistent_workers),
+        "pin_memory": bool(loader.pin_memory),
+        "start_method": (context.get_start_method() if context else _default_start_method()) if workers else None,
+    }
+
+
+def _default_start_method() -> str:
+    """Without fixing it, after which the job could no longer set its own."""
+    return multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+
+
+def _rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    rank = os.environ.get("RANK", "")
+    return int(rank) if rank.isdecimal() else 0
