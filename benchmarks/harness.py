@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from loadprof.workloads.image_index import index_images
 from loadprof.workloads.sample import sample_folder
@@ -53,12 +54,11 @@ def loadprof_report(*arguments, **options):
 
 
 class Job:
-    """A workload under some tool, in a process group that can be paused as a whole, the tool included."""
+    """A workload under some tool, in a process group of its own."""
 
-    def __init__(self, tool, workload, folder):
+    def __init__(self, tool, workload, folder, cpus=None):
         self._scratch = tempfile.TemporaryDirectory()
         self._log = Path(self._scratch.name, "log")
-        self._turns = []
         self.process = subprocess.Popen(
             [*tool, str(HERE / "workloads.py"), workload, folder, str(self._log)],
             cwd=self._scratch.name,
@@ -66,6 +66,7 @@ class Job:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+            preexec_fn=cpus and (lambda: os.sched_setaffinity(0, cpus)),
         )
 
     def wait_until_running(self):
@@ -74,30 +75,20 @@ class Job:
                 raise RuntimeError(f"{self.process.args} ended with status {self.process.returncode}")
             time.sleep(0.05)
 
-    def pause(self):
-        os.killpg(self.process.pid, signal.SIGSTOP)
+    def thread_ids(self):
+        root = psutil.Process(self.process.pid)
+        return [thread.id for process in (root, *root.children(recursive=True)) for thread in process.threads()]
 
-    def take_turn(self, seconds, counted=True, pause=True):
-        os.killpg(self.process.pid, signal.SIGCONT)
-        started = time.monotonic()
-        time.sleep(seconds)
-        if pause:
-            self.pause()
-        if counted:
-            self._turns += [started, time.monotonic()]
-
-    def rate(self):
-        """Samples per second of the time that it was allowed to run."""
+    def rate(self, since, until):
+        """Samples per second between two readings of the monotonic clock."""
         if self.process.args[0] == LOADPROF and not any(
             '"Detail"' in path.read_text() for path in Path(self._scratch.name).glob("profiles/*/recording/*")
         ):
             raise RuntimeError("loadprof recorded nothing, so its overhead would mean nothing")
-        edges = np.array(self._turns)
-        running = np.cumsum(np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2))
-        at, samples = np.loadtxt(self._log).T
-        inside = (at > edges[0]) & (at < edges[-1])
-        clock, samples = np.interp(at[inside], edges, running), samples[inside]
-        return np.polyfit(clock, samples, 1)[0]
+        while (log := np.loadtxt(self._log, ndmin=2))[-1, 0] < until:
+            time.sleep(0.05)
+        first, last = np.interp([since, until], *log.T)
+        return (last - first) / (until - since)
 
     def __enter__(self):
         return self

@@ -1,43 +1,51 @@
 """Throughput lost to recording, beside py-spy and VizTracer.
 
-Two separate runs on a shared machine differ by more than loadprof costs. So for loadprof, the plain job and
-the recorded one take turns of 200 ms, and meet the same noise. Its timers run on while it is paused, which
-has it do twice its usual periodic work: the figure is an upper bound. py-spy would race to make up the
-samples that it missed in a pause, so the peers get whole runs in random order, with loadprof beside them.
+Two separate runs on a shared machine differ by more than loadprof costs. So the plain job and the profiled one
+also run side by side, each with its tool on half of the CPUs, and swap halves five times a second. Both then meet
+the same noise. Whole runs, one after another on all CPUs, are the coarser check on that method.
 """
 
 import contextlib
+import os
 import random
+import time
 
 from harness import COMMANDS, Job, images, mean_and_margin, parser
 
-TURN_S = 0.2
+SWAP_S = 0.2
 WARM_UP_S = 1.5
-WARM_UP_TURNS = 12
 
 
-def rates_in_turns(tools, workload, folder, seconds):
+def rates_side_by_side(tools, workload, folder, seconds):
+    cpus = sorted(os.sched_getaffinity(0))
+    halves = [cpus[: len(cpus) // 2], cpus[len(cpus) // 2 : len(cpus) // 2 * 2]]
     with contextlib.ExitStack() as stack:
-        jobs = [stack.enter_context(Job(COMMANDS[tool], workload, folder)) for tool in tools]
+        jobs = [
+            stack.enter_context(Job(COMMANDS[tool], workload, folder, half))
+            for tool, half in zip(tools, halves, strict=True)
+        ]
         for job in jobs:
             job.wait_until_running()
-            job.pause()
-        # In turns too: the probe takes the first few pauses for stalls, and looks into them at some cost.
-        for _ in range(WARM_UP_TURNS):
-            for job in jobs:
-                job.take_turn(TURN_S, counted=False)
-        for _ in range(round(seconds / TURN_S)):
-            for job in jobs:
-                job.take_turn(TURN_S)
-        return [job.rate() for job in jobs]
+        time.sleep(WARM_UP_S)
+        threads = [job.thread_ids() for job in jobs]
+        since = time.monotonic()
+        for _ in range(2 * round(seconds / SWAP_S / 2)):
+            halves.reverse()
+            for thread_ids, half in zip(threads, halves, strict=True):
+                for thread_id in thread_ids:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.sched_setaffinity(thread_id, half)
+            time.sleep(SWAP_S)
+        until = time.monotonic()
+        return [job.rate(since, until) for job in jobs]
 
 
 def rate_alone(tool, workload, folder, seconds):
     with Job(COMMANDS[tool], workload, folder) as job:
         job.wait_until_running()
-        job.take_turn(WARM_UP_S, counted=False, pause=False)
-        job.take_turn(seconds, pause=False)
-        return job.rate()
+        since = time.monotonic() + WARM_UP_S
+        time.sleep(WARM_UP_S + seconds)
+        return job.rate(since, since + seconds)
 
 
 def show(workload, tool, method, losses):
@@ -45,27 +53,28 @@ def show(workload, tool, method, losses):
     print(f"{workload:11} {tool:10} {mean:7.2%} ± {margin:.2%}   {len(losses)} {method}", flush=True)
 
 
+def loss_side_by_side(tool, workload, folder, seconds, plain_first):
+    order = 1 if plain_first else -1
+    plain, other = rates_side_by_side(["plain", tool][::order], workload, folder, seconds)[::order]
+    return 1 - other / plain
+
+
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--workloads", default="imagenet,32x32,tensors,tensors-j2")
-    arguments.add_argument("--pairs", type=int, default=30, help="launches of the two jobs that take turns")
+    arguments.add_argument("--pairs", type=int, default=30, help="launches side by side")
     arguments.add_argument("--rounds", type=int, default=3, help="whole runs under each tool")
-    arguments.add_argument("--seconds", type=float, default=5, help="measured time for each job")
-    arguments.add_argument(
-        "--against", default="loadprof", choices=["loadprof", "plain"], help="plain checks the method"
-    )
+    arguments.add_argument("--seconds", type=float, default=10, help="measured time for each job")
+    arguments.add_argument("--against", default="loadprof", choices=list(COMMANDS), help="plain checks the method")
     options = arguments.parse_args()
     folder = images(options)
     for workload in options.workloads.split(","):
-        losses = []
-        for pair in range(options.pairs):
-            order = 1 if pair % 2 else -1
-            plain, other = rates_in_turns(["plain", options.against][::order], workload, folder, options.seconds)[
-                ::order
-            ]
-            losses.append(1 - other / plain)
+        losses = [
+            loss_side_by_side(options.against, workload, folder, options.seconds, plain_first=pair % 2)
+            for pair in range(options.pairs)
+        ]
         if losses:
-            show(workload, options.against, "pairs taking turns", losses)
+            show(workload, options.against, "pairs side by side", losses)
         rounds = [
             {
                 tool: rate_alone(tool, workload, folder, options.seconds)
