@@ -13,13 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from loadprof import units
 from loadprof.errors import LoadprofError
 from loadprof.observe.limits import quota_cpus
 from loadprof.probe.counting import count_samples
 from loadprof.probe.gauge import Pacer, dice
 from loadprof.probe.hooks import CodeHook, MethodHook, StandIn
 from loadprof.probe.stopwatch import Account, Stopwatch
-from loadprof.report import units
 from loadprof.workloads import sample
 from loadprof.workloads.image_index import index_images
 from loadprof.workloads.plan import parse_source

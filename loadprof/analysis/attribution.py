@@ -34,13 +34,18 @@ def new_costs() -> Costs:
 
 
 def place_of(kind: str, name: str, parent: Place) -> Place:
+    if kind.startswith(events.LABELLED):
+        stage = kind.removeprefix(events.LABELLED)
+        is_given = stage in events.STAGES
+        return Place(stage if is_given else parent.stage, name, parent.operation, blocks_knowingly=is_given)
     in_library = parent.stage in ("read", "decode", "ipc")
     if kind in (events.TRANSFORM, events.CALL) and not in_library:
         return Place("augment" if kind == events.TRANSFORM else parent.stage, name, parent.operation)
     within = parent.operation if parent.stage == "augment" else parent.within
     if kind == events.DECODE or (kind == events.CONVERT and parent.stage in ("dataset", "decode")):
         return Place("decode", name, within)
-    if kind == events.READ or (kind == events.WAIT and parent.stage in ("dataset", "decode")):
+    waits_for_input = kind == events.WAIT and parent.stage in ("dataset", "decode") and not parent.blocks_knowingly
+    if kind == events.READ or waits_for_input:
         return Place("read", name, within, blocks_knowingly=True)
     if kind == events.SHARE:
         return Place("ipc", name)

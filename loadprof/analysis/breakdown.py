@@ -8,9 +8,10 @@ import numpy as np
 
 from loadprof.analysis.gaps import Gaps
 from loadprof.analysis.loader_data import LoaderData
-from loadprof.analysis.results import STAGES, Ipc, Operation, Time
+from loadprof.analysis.results import Ipc, Operation, Time
 from loadprof.analysis.split import BLOCKED, CPU, QUEUED, Split
 from loadprof.analysis.work import HELD_UP, RECEIVING, Work
+from loadprof.recording.events import STAGES
 
 
 def stages_and_operations(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SCHEMA = 1
-STAGES = ("sampler", "read", "decode", "augment", "dataset", "collate", "ipc", "pin", "startup")
 KEEPS_UP = "none"
 
 
@@ -145,6 +144,7 @@ class Overhead:
 
 @dataclass(frozen=True)
 class RunInfo:
+    verb: str
     folder: str
     target: str | None
     is_command: bool

@@ -20,9 +20,9 @@ from loadprof.analysis.results import (
     Operation,
     Percentiles,
     Report,
-    RunInfo,
     Time,
 )
+from loadprof.analysis.run_info import notes_of, run_info
 from loadprof.analysis.throughput import Throughput, Timeline, behind_relay, measure, timeline_of
 from loadprof.analysis.verdict import Verdict, by_stage, judge
 from loadprof.analysis.work import Work, measure_work
@@ -88,12 +88,12 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
     side_by_side = sum(max(1, *(loader.data.settings.workers for loader in group)) for group in by_consumer.values())
     busy_ns = max(job_ns.values(), default=0) * min(side_by_side, machine.allowed_cpus or side_by_side)
     return Report(
-        run=_run_info(recording),
+        run=run_info(recording),
         loaders=sorted(reports, key=lambda report: -(report.lost_s or 0)),
         findings=findings,
         machine=machine,
         overhead=resources.overhead_of(recording, busy_ns),
-        notes=_notes(recording),
+        notes=notes_of(recording),
     )
 
 
@@ -192,33 +192,3 @@ def _reads_local_files(stages: dict[str, Time], operations: list[Operation]) -> 
         op.name in ("open", "file read") or "read" in op.name or op.name == "h5py.Dataset" for op in operations
     )
     return sees_files and not waits_for_storage
-
-
-def _run_info(recording: Recording) -> RunInfo:
-    launched, exited, driven = (
-        recording.first(events.Launched),
-        recording.first(events.Exited),
-        recording.first(events.Driven),
-    )
-    process, stopped = recording.first(events.Process), recording.first(events.Stopped)
-    return RunInfo(
-        folder=str(recording.folder),
-        target=launched.target if launched else None,
-        is_command=launched.is_command if launched else driven is None,
-        started=launched.started if launched else None,
-        exit_status=exited.status if exited else None,
-        stopped=stopped.reason if stopped else None,
-        has_consumer=driven is None or bool(driven.step_ms),
-        cold=bool(driven and driven.cold),
-        python=process.python if process else None,
-        torch=process.torch if process else None,
-    )
-
-
-def _notes(recording: Recording) -> list[str]:
-    notes = list(dict.fromkeys(notice.message for notice in recording.all(events.Notice)))
-    if damaged := sum(stream.damaged_records for stream in recording.streams):
-        notes.append(f"Skipped {damaged} damaged record{'s' * (damaged > 1)} in the recording.")
-    if recording.first(events.Exited) is None:
-        notes.append("The recording has no end: the run is still going, or it was cut short.")
-    return notes

@@ -7,13 +7,19 @@ from typing import Any
 import click
 
 from loadprof import __version__
+from loadprof.cli.calls import calls
+from loadprof.cli.lines import lines
 from loadprof.cli.report import report
 from loadprof.cli.run import run
+from loadprof.cli.trace import trace
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
 
 
 class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -22,7 +28,12 @@ class _Verbs(click.Group):
             ctx.exit(error.exit_status)
 
 
-@click.group("loadprof", cls=_Verbs, commands=[run, report], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "loadprof",
+    cls=_Verbs,
+    commands=[run, lines, calls, trace, report],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="loadprof")
 def main() -> None:
     """Find out what limits a PyTorch data loader, inside its real workers.
@@ -32,4 +43,5 @@ def main() -> None:
       loadprof run /data/imagenet           a folder of images
       loadprof run my_data.py:make_loader   your loader or dataset
       loadprof run -- python train.py       your job, unchanged
+      loadprof lines --target transforms    the lines that cost most
     """

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
+from loadprof.analysis.deep_results import DeepReport, LinesReport
 from loadprof.analysis.results import Report
-from loadprof.cli.output import report_of, write_json
+from loadprof.api import runs
 from loadprof.cli.target import Target
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
 from loadprof.observe.launch import CannotStart, launch, probe_entered
-from loadprof.recording.run_folder import REPORT_JSON, create_run, discard_run
-from loadprof.report import terminal
+from loadprof.recording.reader import Recording, read_recording
+from loadprof.recording.run_folder import create_run, discard_run
+from loadprof.report.screen import finding_text
 from loadprof.workloads.plan import EXPLAINED
 
 _STANDARD_ERROR = 2
 
 
-def measure_and_report(target: Target, output: Path | None, json_path: str | None) -> int:
-    """Returns the exit status."""
+class Outcome(NamedTuple):
+    status: int
+    shown: Path | None = None  # The run, if it had something to show.
+
+
+def measure_and_report(target: Target, output: Path | None, json_path: str | None) -> Outcome:
     is_command = target.launched.is_command
     keep_folder = bool(output and output.exists())
     run = create_run(target.name, output)
     if run is None and not is_command:
-        return 1
+        return Outcome(1)
     # Whatever a SOURCE's code prints must not end up in the JSON.
     stdout = _STANDARD_ERROR if json_path == "-" and not is_command else None
     try:
@@ -34,54 +41,79 @@ def measure_and_report(target: Target, output: Path | None, json_path: str | Non
             discard_run(run, keep_folder)
         raise
     if run is None:
-        return status
+        return Outcome(status)
     explained = not is_command and status in (EXPLAINED + 1, EXPLAINED + 2)
     status -= EXPLAINED * explained
     try:
-        report = report_of(run)
+        recording = read_recording(run)
     except LoadprofError as error:
         say(str(error))
-        return status or 1
-    if not report.loaders or (explained and not report.loaders[0].steady_state):
+        return Outcome(status or 1)
+    report = runs.report_of(recording)
+    is_empty = runs.is_empty(report)
+    if is_empty or (explained and isinstance(report, Report) and not report.loaders[0].steady_state):
         if not explained:
-            _explain_absence(report, run, status)
+            _explain_absence(report, target, run, status)
         if not report.findings or explained:
             discard_run(run, keep_folder)
             # A recording with no end means a full disk, which has been said, and is no fault of the job's.
-            return status or int(report.run.exit_status is not None or not is_command)
-    written = [_try_writing(report, path) for path in (run / REPORT_JSON, json_path) if path]
-    if not report.loaders:
-        return status or 1
-    terminal.show(report, report.loaders[0], sys.stderr if is_command or json_path == "-" else sys.stdout)
+            return Outcome(status or int(report.run.exit_status is not None or not is_command))
+    is_written = deliver(recording, report, json_path, to_error=is_command)
+    if is_empty:
+        return Outcome(status or 1)
     # A job that succeeded stays a success, whatever became of our files.
-    return status or int(not is_command and not written[-1] and json_path is not None)
+    return Outcome(status or int(not is_command and not is_written), run)
 
 
-def _try_writing(report: Report, path: str | Path) -> bool:
+def deliver(recording: Recording, report: runs.AnyReport, json_path: str | None, to_error: bool = False) -> bool:
+    """Saves and shows a new run's report. False if the JSON that was asked for could not be written."""
+    runs.save_files(recording, report)
+    is_written = True
     try:
-        write_json(report, path)
+        if json_path:
+            runs.write_json(report, json_path)
     except LoadprofError as error:
         say(str(error))
-        return False
-    return True
+        is_written = False
+    if not runs.is_empty(report):
+        runs.show(report, sys.stderr if to_error or json_path == "-" else sys.stdout)
+    return is_written
 
 
-def _explain_absence(report: Report, run: Path, status: int) -> None:
+def _explain_absence(report: runs.AnyReport, target: Target, run: Path, status: int) -> None:
     if report.findings:
         for finding in report.findings:
-            say(terminal.finding_text(finding))
+            say(finding_text(finding))
+    elif isinstance(report, DeepReport) and not status and (reason := _why_no_profile(report, target)):
+        say(reason)
     elif not report.run.is_command:
         if status > 128:  # Otherwise the user's own traceback has said it all.
-            say(f"ended by signal {status - 128} before the first batch, so there is nothing to report.")
+            say(f"ended by signal {status - 128} too early, so there is nothing to report.")
     elif not probe_entered(run):
         say(
             "the probe never entered the command. It comes in through PYTHONPATH, so the command must start "
             "Python 3.10 or newer without -I, -E or -S, and keep that variable (env -i, sudo, ssh and docker drop it)."
         )
     elif status:
-        say(f"the command failed with status {status} before a DataLoader gave a batch, so there is nothing to report.")
+        before = "any batch was profiled" if target.probe.is_deep else "a DataLoader gave a batch"
+        say(f"the command failed with status {status} before {before}, so there is nothing to report.")
     elif not report.notes:  # A full disk or an unknown torch has been explained already.
         say(
             "the command never iterated a torch DataLoader that loadprof could see, so there is nothing to report. "
-            "For another kind of loader, use `loadprof run file.py:name`."
+            f"For another kind of loader, use `loadprof {target.probe.verb} file.py:name`."
         )
+
+
+def _why_no_profile(report: DeepReport, target: Target) -> str | None:
+    if isinstance(report, LinesReport) and report.window.batches:
+        from loadprof.report.lines_terminal import no_match_text
+
+        return no_match_text(report)
+    if not report.window.other_loaders and report.run.is_command:
+        return None
+    if any("profiling failed" in note for note in report.notes):
+        return "nothing was profiled."
+    if target.probe.only_loader:
+        choices = ", ".join(report.window.other_loaders)
+        return f"no batch of --loader {target.probe.only_loader} was profiled. The loaders are: {choices}."
+    return "the batches ran out during the warm-up, so none was profiled. Add --warm-up 0."

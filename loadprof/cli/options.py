@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from loadprof.cli.measuring import Outcome
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -31,7 +34,7 @@ class TargetCommand(click.Command):
             rest = super().parse_args(ctx, list(ours))
         except click.UsageError as error:
             if command is None and len(ours) > 1 and not ours[0].startswith("-") and not Path(ours[0]).is_dir():
-                error.message += ". To profile a program, put `--` before it: loadprof run -- python train.py"  # type: ignore[misc]
+                error.message += f". To profile a program, put `--` before it: loadprof {self.name} -- python train.py"  # type: ignore[misc]
             raise
         ctx.params["command"] = command
         return rest
@@ -40,7 +43,7 @@ class TargetCommand(click.Command):
         return ["[OPTIONS]", "[SOURCE | -- COMMAND...]"]
 
 
-def _finite(ctx: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+def finite(ctx: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
     if value is not None and not math.isfinite(value):
         raise click.BadParameter("it must be a finite number.")
     return value
@@ -59,6 +62,14 @@ json_option = click.option(
     metavar="FILE",
     type=click.Path(dir_okay=False, allow_dash=True),
     help="Also write the report as JSON; - is standard output.",
+)
+
+output_option = click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="DIR",
+    help="Save the run here, not under profiles/.",
 )
 
 _POSITIVE = click.IntRange(min=1)
@@ -98,7 +109,7 @@ _MEASURING_OPTIONS = (
     click.option(
         "--seconds",
         type=click.FloatRange(0, min_open=True),
-        callback=_finite,
+        callback=finite,
         metavar="S",
         help="Stop S seconds after the first batch.",
     ),
@@ -106,7 +117,7 @@ _MEASURING_OPTIONS = (
     click.option(
         "--step-ms",
         type=click.FloatRange(0, 3_600_000),
-        callback=_finite,
+        callback=finite,
         metavar="MS",
         help="Stand in for a training step. SOURCE only.",
     ),
@@ -125,13 +136,7 @@ _MEASURING_OPTIONS = (
         metavar="KEY=VALUE",
         help="Argument for file.py:function; repeatable.",
     ),
-    click.option(
-        "-o",
-        "--output",
-        type=click.Path(path_type=Path, readable=False),
-        metavar="DIR",
-        help="Save the run here, not under profiles/.",
-    ),
+    output_option,
     json_option,
 )
 
@@ -140,3 +145,21 @@ def measuring_options(command: Command) -> Command:
     for option in reversed(_MEASURING_OPTIONS):
         command = option(command)
     return command
+
+
+def deep_options(command: Command) -> Command:
+    warm_up = click.option("--warm-up", type=click.IntRange(min=0), metavar="N", help="Batches to let pass first.")
+    loader = click.option(
+        "--loader",
+        "only_loader",
+        metavar="NAME",
+        help="Only the loader built at FILE:LINE, or over this dataset class.",
+    )
+    return measuring_options(warm_up(loader(command)))
+
+
+def measure(verb: str, options: dict[str, Any]) -> Outcome:
+    from loadprof.cli.measuring import measure_and_report
+    from loadprof.cli.target import resolve_target
+
+    return measure_and_report(resolve_target(verb, options), options["output"], options["json_path"])

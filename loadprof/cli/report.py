@@ -27,26 +27,33 @@ if TYPE_CHECKING:
 @json_option
 def report(run: Path | None, name: str | None, output: Path | None, json_path: str | None) -> None:
     """Show a saved run again. RUN is its folder; by default, the newest under profiles/."""
-    from loadprof.cli.output import report_of, write_json
+    from loadprof.analysis.results import Report
+    from loadprof.api.runs import is_empty, report_of, show, write_json
+    from loadprof.recording.reader import read_recording
     from loadprof.recording.run_folder import find_run
     from loadprof.report import terminal
+    from loadprof.report.screen import Screen, finding_text
 
     if output and output.suffix.lower() != ".json":
         raise BadUsage(f"cannot write {output}: the format goes by the extension, which must be .json.")
-    result = report_of(find_run(run))
+    result = report_of(read_recording(find_run(run)))
     for path in (output, json_path):
         if path:
             write_json(result, path)
-    if not result.loaders:
-        causes = " ".join([*map(terminal.finding_text, result.findings), *result.notes])
+    if is_empty(result):
+        causes = " ".join([*map(finding_text, result.findings), *result.notes])
         raise LoadprofError(f"{result.run.folder} holds no batches to report on. {causes}".strip())
-    if not output and json_path != "-":
-        terminal.show(result, _choose(result.loaders, name), sys.stdout)
-
-
-def _choose(loaders: list[LoaderReport], name: str | None) -> LoaderReport:
+    if output or json_path == "-":
+        return
     if name is None:
-        return loaders[0]
+        show(result, sys.stdout)
+    elif isinstance(result, Report):
+        terminal.show(Screen(sys.stdout), result, _choose(result.loaders, name))
+    else:
+        raise BadUsage(f"a run of `{result.run.verb}` cannot be split by loader. Give --loader to that command.")
+
+
+def _choose(loaders: list[LoaderReport], name: str) -> LoaderReport:
     matches = [loader for loader in loaders if name in (loader.name, f"{loader.name} (rank {loader.rank})")]
     matches = matches or [loader for loader in loaders if name in loader.name]
     names = list(dict.fromkeys(loader.name for loader in matches or loaders))

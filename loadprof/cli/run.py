@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from loadprof.cli.options import TargetCommand, measuring_options
+from loadprof.cli.options import TargetCommand, measure, measuring_options
 
 
 @click.command(cls=TargetCommand, short_help="Measure a loader, and say which stage limits it.")
 @measuring_options
-def run(source: str | None, command: list[str] | None, **options: Any) -> None:
+def run(**options: Any) -> None:
     """Measure a loader inside its real workers, and say which stage limits it.
 
     \b
@@ -26,8 +26,4 @@ def run(source: str | None, command: list[str] | None, **options: Any) -> None:
     A setting that is left out stays as your loader has it. Loaders that loadprof builds have batches of 64
     and up to 4 workers.
     """
-    from loadprof.cli.measuring import measure_and_report
-    from loadprof.cli.target import resolve_target
-
-    target = resolve_target(source, command, options)
-    click.get_current_context().exit(measure_and_report(target, options["output"], options["json_path"]))
+    click.get_current_context().exit(measure("run", options).status)

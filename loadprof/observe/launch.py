@@ -13,12 +13,14 @@ from pathlib import Path
 
 import psutil
 
+from loadprof import __version__
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
 from loadprof.observe.sampler import Sampler, Watched
 from loadprof.observe.signals import Relay
 from loadprof.probe.config import ENTERED_MARK, ProbeOptions, probed_environment
 from loadprof.recording import events
+from loadprof.recording.redaction import redact_command
 from loadprof.recording.run_folder import recording_folder
 from loadprof.recording.writer import Writer
 
@@ -55,6 +57,11 @@ def launch(
     _end_orphans(sampler.watched.values())
     writer.write([events.Exited(status)])
     return status
+
+
+def launched_now(verb: str, words: Sequence[str], is_command: bool, targets: Sequence[str] = ()) -> events.Launched:
+    started, target = time.strftime("%Y-%m-%dT%H:%M:%S%z"), redact_command(words)
+    return events.Launched(events.FORMAT_VERSION, __version__, started, target, is_command, verb, list(targets))
 
 
 def probe_entered(run: Path) -> bool:

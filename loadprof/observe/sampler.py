@@ -92,7 +92,7 @@ class Sampler:
         try:
             process = psutil.Process(header.pid)
             parents = process.parents()
-            is_ours = any(parent.pid == os.getpid() for parent in parents)
+            is_ours = any(member.pid == os.getpid() for member in (process, *parents))
             if not is_ours and process.environ().get(RECORDING_VARIABLE) != os.path.abspath(self._folder):
                 return False
         except psutil.Error:

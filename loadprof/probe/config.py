@@ -1,4 +1,4 @@
-"""What the launcher tells the probe, through the environment."""
+"""What the probe is to do. The launcher tells it through the environment; the Python API sets it directly."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 # boot/sitecustomize.py cannot import this module, and repeats these two.
 RECORDING_VARIABLE = "LOADPROF_RECORDING"
 ENTERED_MARK = "entered"
+ENDED_MARK = "ended"  # Tells workers that outlive a `record()` block to stop recording.
 
 _OPTIONS_VARIABLE = "LOADPROF_OPTIONS"
 _BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
@@ -17,12 +18,33 @@ _BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 @dataclass(frozen=True)
 class ProbeOptions:
+    # For the deep verbs, these count from the end of the warm-up.
     stop_after_batches: int | None = None
     stop_after_seconds: float | None = None
     # DataLoader arguments that replace the user's own.
     overrides: dict[str, Any] = field(default_factory=dict)
     # True when the program is loadprof's own driver, and no job of the user's.
     driven: bool = False
+    verb: str = "run"
+    targets: list[str] = field(default_factory=list)
+    only_loader: str | None = None
+    warm_up: int | None = None
+    whole_epochs: bool = False
+
+    @property
+    def is_deep(self) -> bool:
+        return self.verb != "run"
+
+
+@dataclass
+class Session:
+    folder: str | None  # None while nothing is being recorded.
+    options: ProbeOptions
+
+
+session = Session(
+    os.environ.get(RECORDING_VARIABLE), ProbeOptions(**json.loads(os.environ.get(_OPTIONS_VARIABLE, "{}")))
+)
 
 
 def probed_environment(recording: str, options: ProbeOptions) -> dict[str, str]:
@@ -32,7 +54,3 @@ def probed_environment(recording: str, options: ProbeOptions) -> dict[str, str]:
         RECORDING_VARIABLE: os.path.abspath(recording),
         _OPTIONS_VARIABLE: json.dumps(vars(options)),
     }
-
-
-def options_from_environment() -> ProbeOptions:
-    return ProbeOptions(**json.loads(os.environ.get(_OPTIONS_VARIABLE, "{}")))

@@ -39,6 +39,8 @@ class Pass:
         self.loader.epochs += 1
         self.sampler = Gauge(self.loader.key, "sampler", self.epoch)
         self.sampler_pacer = Pacer()
+        if self.loader.window:
+            self.loader.window.pending.clear()
         if self.receiver:
             self.receiver.begin_epoch(self.epoch)
 

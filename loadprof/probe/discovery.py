@@ -29,6 +29,7 @@ from loadprof.probe.hooks import Hook, can_swap_code, hook_entry, hook_function
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.spans import Labeller, spanned
 from loadprof.probe.user_code import is_user_file
+from loadprof.profilers.wrapping import Profiled
 
 _MOST_OBJECTS = 4000
 _MOST_ITEMS = 512
@@ -58,19 +59,29 @@ class Role(IntEnum):
 
 
 def discover(*roots: Any) -> list[Hook]:
-    search = _Search()
-    for root in roots:
-        search.visit(root, Role.NAMED, 0)
-    search.run()
-    return list(search.hooks.values())
+    search = _Search(roots)
+    own = [
+        hook_function(function, spanned(labeller))
+        for function, labeller in search.labellers.items()
+        if id(function) not in library_hooks.hooks
+    ]
+    return [*search.hooks.values(), *own]
+
+
+def find_labellers(*roots: Any) -> dict[FunctionType, Labeller]:
+    return _Search(roots).labellers
 
 
 class _Search:
-    def __init__(self) -> None:
-        self.hooks: dict[Hashable, Hook] = {}
+    def __init__(self, roots: tuple[Any, ...]) -> None:
+        self.labellers: dict[FunctionType, Labeller] = {}
+        self.hooks: dict[Hashable, Hook] = {}  # For native decoders that are kept under another name.
         self._roles: dict[int, tuple[Role, Any]] = {}  # Holds each object too, so that its id is not reused.
         self._queue: deque[tuple[Any, Role, int]] = deque()
         self._hooked_as: dict[int, Role] = {}
+        for root in roots:
+            self.visit(root, Role.NAMED, 0)
+        self._run()
 
     def visit(self, value: Any, role: Role, library_steps: int) -> None:
         if type(value) in _PLAIN or library_steps > _MOST_LIBRARY_STEPS:
@@ -80,18 +91,20 @@ class _Search:
             # Callables go first, so that data cannot use up the budget before them.
             (self._queue.appendleft if callable(value) else self._queue.append)((value, role, library_steps))
 
-    def run(self) -> None:
+    def _run(self) -> None:
         for _ in range(_MOST_OBJECTS):
             if not self._queue:
                 return
             value, role, steps = self._queue.popleft()
             kind = type(value)  # Not isinstance, which would ask a proxy for its `__class__`.
-            if kind is FunctionType:
+            if kind is Profiled:
+                self.visit(value.__wrapped__, role, steps)
+            elif kind is FunctionType:
                 self._function(value, role, is_method=False)
             elif kind is MethodType:
                 self.visit(value.__self__, Role.NAMED, steps)
-                if type(value.__func__) is FunctionType:
-                    self._function(value.__func__, role, is_method=True)
+                if type(function := _undecorated(value.__func__)) is FunctionType:
+                    self._function(function, role, is_method=True)
             elif issubclass(kind, functools.partial):
                 for part in (value.func, value.args, value.keywords):
                     self.visit(part, role, steps)
@@ -103,11 +116,9 @@ class _Search:
                 self._instance(value, role, steps)
 
     def _hook(self, function: Any, role: Role, labeller: Labeller) -> None:
-        if not can_swap_code(function) or id(function) in library_hooks.hooks:
-            return
-        if self._hooked_as.get(id(function), -1) < role:
+        if can_swap_code(function) and self._hooked_as.get(id(function), -1) < role:
             self._hooked_as[id(function)] = role
-            self.hooks[id(function)] = hook_function(function, spanned(labeller))
+            self.labellers[function] = labeller
 
     def _function(self, function: FunctionType, role: Role, is_method: bool) -> None:
         code = function.__code__
@@ -142,7 +153,7 @@ class _Search:
                     namespaces.append(vars(value))
 
     def _entry(self, namespace: dict[Any, Any], name: Any, role: Role, steps: int) -> None:
-        value = namespace.get(name)
+        value = _undecorated(namespace.get(name))
         wrap = library_hooks.native_wraps.get(id(value.func if type(value) is functools.partial else value))
         if wrap:
             hook = hook_entry(namespace, name, wrap)
@@ -163,7 +174,7 @@ class _Search:
     def _class(self, owner: type, steps: int) -> None:
         for base in filter(_is_users_class, owner.__mro__):
             for name, value in list(vars(base).items()):
-                function = value.__func__ if type(value) in (staticmethod, classmethod) else value
+                function = _undecorated(value.__func__ if type(value) in (staticmethod, classmethod) else value)
                 if type(function) is FunctionType and function.__name__ == name:
                     if name != "__init__":
                         self._function(function, Role.NAMED, is_method=type(value) is not staticmethod)
@@ -227,7 +238,11 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _call_method(owner: type) -> Any:
-    return next((vars(base)["__call__"] for base in owner.__mro__ if "__call__" in vars(base)), None)
+    return _undecorated(next((vars(base)["__call__"] for base in owner.__mro__ if "__call__" in vars(base)), None))
+
+
+def _undecorated(value: Any) -> Any:
+    return _undecorated(value.__wrapped__) if type(value) is Profiled else value
 
 
 def _is_users_class(owner: type) -> bool:

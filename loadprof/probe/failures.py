@@ -13,16 +13,16 @@ from typing import Any
 from loadprof.probe import catalog
 from loadprof.probe.hooks import is_trampoline
 from loadprof.probe.journal import guarded, journal
+from loadprof.profilers.profiler import GUEST_FOLDERS
 from loadprof.recording import events
 from loadprof.recording.redaction import redact
 
-_PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _OUT_OF_SHARED_MEMORY = re.compile(r"(shared memory|/torch_\w+).*No space left on device", re.DOTALL)
 _LONGEST_PATH = 4096
 
 
 def hide_own_frames(error: BaseException) -> None:
-    keep_frames(error, lambda code: not code.co_filename.startswith(_PROBE_FOLDER) and not is_trampoline(code))
+    keep_frames(error, lambda code: not code.co_filename.startswith(GUEST_FOLDERS) and not is_trampoline(code))
 
 
 def keep_frames(error: BaseException | None, wanted: Callable[[CodeType], bool]) -> None:
@@ -69,7 +69,7 @@ def _file_behind(error: Exception, frames: list[FrameType]) -> str | None:
     if isinstance(error, OSError) and isinstance(error.filename, str):
         return error.filename
     for frame in reversed(frames):
-        if frame.f_code.co_filename.startswith(_PROBE_FOLDER):
+        if frame.f_code.co_filename.startswith(GUEST_FOLDERS):
             continue
         for value in list(frame.f_locals.values()):
             path = _path_in(value)

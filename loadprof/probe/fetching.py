@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter_ns, thread_time_ns
@@ -33,10 +34,16 @@ class Tag:
     batches_before: int
     usual_samples: int | None  # What the consumer takes a batch to hold, unless it is told otherwise.
     pins: bool
+    folder: str
     meter: FetchMeter | None = None
 
     def __call__(self, samples: Any) -> Any:
         return self.collate(samples)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Under the Python API, this is how the probe gets into a worker that was not forked."""
+        vars(self).update(state)
+        importlib.import_module("loadprof.probe.torch_seams").start_recording(self.folder)
 
 
 class FetchMeter:
@@ -107,7 +114,7 @@ class FetchMeter:
         if self.sender:
             self.sender.expect(batch, self.samples, weight)
         if self._pin:
-            transport.in_transit.pinning = self._pin, self.samples, weight
+            transport.in_transit.pinning = self._pin, self.samples, weight, None
         return batch
 
     def _stop_parts(self) -> list[tuple[Gauge, Account]]:

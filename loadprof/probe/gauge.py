@@ -72,12 +72,14 @@ class Gauge:
         self._started_ns = perf_counter_ns()
         self.running = True
         self._stopwatch = this_thread.stopwatch
-        self._outer = self._stopwatch.switch(account or Account())
+        self._account = account or Account()
+        self._outer = self._stopwatch.switch(self._account)
         journal.own_ns += 2 * min(perf_counter_ns() - self._started_ns, _PREEMPTED_NS)  # `stop` costs as much.
 
     def stop(self) -> Account:
         self.running = False
-        return self._stopwatch.switch(self._outer)
+        self._stopwatch.switch(self._outer)  # From a span, if a generator was suspended in one.
+        return self._account
 
     def call(self, samples: int, weight: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self.start()

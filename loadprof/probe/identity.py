@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from loadprof.probe.deep.window import Window
 from loadprof.probe.user_code import is_own_file, is_user_file
 
 _MOST_SITES = 4
@@ -24,6 +25,7 @@ class LoaderState:
     epochs: int = 0
     batches: int = 0
     is_nested: bool = False
+    window: Window | None = None
 
 
 class Registry:
@@ -31,14 +33,14 @@ class Registry:
 
     def __init__(self) -> None:
         self._sites: dict[int, tuple[str, ...]] = {}
-        self._forget_states()
+        self._count = 0
+        self.forget_states()
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_states)
+            os.register_at_fork(after_in_child=self.forget_states)
 
-    def _forget_states(self) -> None:
+    def forget_states(self) -> None:
         self._states: dict[int, LoaderState] = {}
         self._by_origin: dict[Hashable, list[LoaderState]] = {}
-        self._count = 0
 
     def built(self, loader: Any) -> None:
         if id(loader) not in self._sites:

@@ -16,7 +16,7 @@ from time import perf_counter_ns, thread_time_ns
 from typing import Any, ParamSpec, TypeVar
 
 from loadprof.messages import say
-from loadprof.probe.config import RECORDING_VARIABLE
+from loadprof.probe.config import ENDED_MARK, session
 from loadprof.probe.stopwatch import this_thread
 from loadprof.recording import events
 from loadprof.recording.writer import Writer
@@ -31,12 +31,12 @@ _EXIT_PRIORITY = 100
 
 class Journal:
     def __init__(self) -> None:
-        self._folder = os.environ.get(RECORDING_VARIABLE)
-        self._forget()
+        self.when_ended: Callable[[], None] | None = None
+        self.forget()
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget)
+            os.register_at_fork(after_in_child=self.forget)
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         self._writer: Writer | None = None
         self._opened_ns = 0
         self._events: deque[Any] = deque()
@@ -48,9 +48,9 @@ class Journal:
 
     def open(self, worker: int | None = None, loader: str | None = None, consumer_pid: int | None = None) -> None:
         """Start this process's file. Processes that never touch a loader leave none."""
-        if self._writer or not self._folder:
+        if self._writer or not session.folder:
             return
-        self._writer = Writer(self._folder, "main" if worker is None else "worker")
+        self._writer = Writer(session.folder, "main" if worker is None else "worker")
         self._opened_ns = perf_counter_ns()
         process = events.Process(
             host=socket.gethostname(),
@@ -78,8 +78,11 @@ class Journal:
         return self._tables.setdefault((loader, name), [])
 
     def flush(self) -> None:
+        if self.when_ended and session.folder and self._has_ended(session.folder):
+            self.when_ended()
         # Not blocking: a signal handler or a finaliser can come here in the middle of a flush.
-        if not self._flushing.acquire(blocking=False):
+        flushing = self._flushing
+        if not flushing.acquire(blocking=False):
             return
         try:
             started_ns, cpu_before_ns = perf_counter_ns(), thread_time_ns()
@@ -93,7 +96,11 @@ class Journal:
                 self._writer.write([*pending, events.Cost(self.own_ns)])
                 self.own_ns = thread_time_ns() - cpu_before_ns
         finally:
-            self._flushing.release()
+            flushing.release()
+
+    @staticmethod
+    def _has_ended(folder: str) -> bool:
+        return os.path.exists(os.path.join(folder, ENDED_MARK)) or not os.path.exists(folder)
 
     def _take(self) -> list[Any]:
         pending = [self._events.popleft() for _ in range(len(self._events))]

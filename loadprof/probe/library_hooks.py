@@ -33,10 +33,10 @@ class LibraryHooks:
         for row in catalog.ROWS:
             # Without workers nothing is copied to shared memory, and stacking is plain collation.
             if in_worker or row.kind != events.SHARE:
-                for owner, name in _resolve(row.module, row.targets):
+                for owner, name in resolve(row.module, row.targets):
                     self._add(owner, name, _wrap_for(row, name))
         for module, targets in catalog.TRANSFORM_CALLS:
-            for owner, name in _resolve(module, targets):
+            for owner, name in resolve(module, targets):
                 self._add(owner, name, spanned(label_instance))
 
     def catching_up_after(self, function: Function) -> Function:
@@ -86,7 +86,7 @@ def _wrap_for(row: catalog.Row, name: str) -> Wrap:
     return spanned({events.CONVERT: unless_in_transform, events.READ: unless_in_read}.get(kind, label))
 
 
-def _resolve(module_name: str, targets: str) -> Iterator[tuple[Any, str]]:
+def resolve(module_name: str, targets: str) -> Iterator[tuple[Any, str]]:
     """Each (owner, attribute name) that exists in this version of the library."""
     module = sys.modules.get(module_name)
     if module is None:

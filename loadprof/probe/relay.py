@@ -14,6 +14,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
+from loadprof.probe import patches
 from loadprof.probe.journal import journal
 
 # How threads hand things over: a class, its giving method, and its taking one.
@@ -30,16 +31,15 @@ _fed_by: dict[int, tuple[str, int]] = {}
 
 
 def note_iterating(loader: str) -> None:
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() and _iterating.loader != loader:
         _iterating.loader = loader
         _watch_channels()
 
 
-@functools.cache
 def _watch_channels() -> None:
     for channel, give, take in _CHANNELS:
-        setattr(channel, give, _giving(getattr(channel, give)))
-        setattr(channel, take, _taking(getattr(channel, take)))
+        patches.replace(channel, give, _giving(getattr(channel, give)))
+        patches.replace(channel, take, _taking(getattr(channel, take)))
 
 
 def _giving(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import Any
@@ -18,6 +19,19 @@ Labeller = Callable[[tuple[Any, ...], Account], Label | None]
 
 # The trees of the batches being detailed now, to which thread pool tasks add theirs.
 open_pools: list[list[Account]] = []
+
+
+class Timeline:
+    """When each span began and ended, for `trace`."""
+
+    is_on = False
+    intervals: list[tuple[threading.Thread, Label, int, int, Any]]
+
+    def add(self, label: Label, started_ns: int, mark: Any = None) -> None:
+        self.intervals.append((threading.current_thread(), label, started_ns, perf_counter_ns(), mark))
+
+
+timeline = Timeline()
 
 
 def spanned(label: Label | Labeller) -> Wrap:
@@ -36,10 +50,13 @@ def spanned(label: Label | Labeller) -> Wrap:
                 account = children[chosen] = Account(chosen, {}, parent.loader)
             account.calls += 1
             stopwatch.switch(account)
+            started_ns = stopwatch.since_ns
             try:
                 return function(*args, **kwargs)
             finally:
                 stopwatch.switch(parent)
+                if timeline.is_on:
+                    timeline.add(chosen, started_ns)
 
         return span
 
@@ -141,3 +158,10 @@ def merge(into: Account, other: Account) -> None:
     if into.children is not None:
         for label, child in (other.children or {}).items():
             merge(into.children.setdefault(label, Account(label, {})), child)
+
+
+def merge_flat(into: Account, tree: Account) -> None:
+    """For an account without children, which takes all of the tree's time."""
+    merge(into, tree)
+    for child in (tree.children or {}).values():
+        merge_flat(into, child)

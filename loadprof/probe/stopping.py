@@ -30,7 +30,8 @@ _IDLE_FUNCTIONS = {"wait", "get", "select", "poll", "_worker", "_wait_for_tstate
 
 class Limit:
     def __init__(self, options: ProbeOptions) -> None:
-        self._batches, self._seconds = options.stop_after_batches, options.stop_after_seconds
+        limits = options.stop_after_batches, options.stop_after_seconds
+        self._batches, self._seconds = (None, None) if options.is_deep else limits  # Those go by their window.
         self._first_batch_ns: int | None = None
 
     def __bool__(self) -> bool:

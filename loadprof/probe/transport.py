@@ -17,12 +17,15 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
-from loadprof.probe.config import options_from_environment
+from loadprof.probe import patches
+from loadprof.probe.config import session
+from loadprof.probe.deep.inspector import inspected
+from loadprof.probe.deep.marks import Mark
 from loadprof.probe.failures import hide_own_frames, record_failure
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.journal import journal, notify
 from loadprof.probe.stopwatch import SchedulerStats
-from loadprof.recording.events import UNKNOWN
+from loadprof.recording.events import PICKLE, RECEIVE, UNKNOWN
 
 _TRAILER = struct.Struct("<qqq8s")  # Epoch, task, samples, and the magic word.
 _MAGIC = b"loadprof"
@@ -34,7 +37,7 @@ class Sender:
     def __init__(self, loader: str, worker: int, usual_samples: int | None) -> None:
         self.usual_samples = usual_samples
         self.samples = self.epoch = 0
-        self.expected: deque[tuple[int, int, int, int]] = deque()
+        self.expected: deque[tuple[int, int, int, int, Mark | None]] = deque()
         self._loader, self._worker = loader, worker
         self._gauge = Gauge(loader, "pickle", 0)
         self.handoff = Gauge(loader, "handoff", 0)
@@ -42,9 +45,9 @@ class Sender:
         self._reported: tuple[int, int, int] | None = None
         journal.before_flush.append(self._report_threads)
 
-    def expect(self, batch: Any, samples: int, weight: int) -> None:
+    def expect(self, batch: Any, samples: int, weight: int, mark: Mark | None = None) -> None:
         """With a weight, its pickling and the handoff are timed."""
-        self.expected.append((id(batch), self.epoch, samples, weight))
+        self.expected.append((id(batch), self.epoch, samples, weight, mark))
         if weight:
             if perf_counter_ns() > journal.flush_due_ns:
                 journal.flush()
@@ -60,7 +63,7 @@ class Sender:
         return is_task and self.expected[0][0] == id(message[1])
 
     def dumps(self, message: tuple[int, Any], pickler_class: Any) -> memoryview:
-        _, epoch, samples, weight = self.expected.popleft()
+        _, epoch, samples, weight, mark = self.expected.popleft()
         buffer = io.BytesIO()
         pickler = pickler_class(buffer, None)
         if weight:
@@ -72,14 +75,14 @@ class Sender:
             # From here on: the first pickle can spend most of a second on imports.
             self._reported = self._reported or self._thread_totals(samples)
         else:
-            pickler.dump(message)
+            inspected(PICKLE, mark, pickler.dump)(message)
         if samples != self.usual_samples:
             buffer.write(_TRAILER.pack(epoch, message[0], samples, _MAGIC))
         return buffer.getbuffer()
 
     def lost_batch(self, error: Exception) -> None:
         record_failure(self._loader, self._worker, error)
-        if options_from_environment().driven:
+        if session.options.driven:
             notify(f"worker {self._worker} could not send a batch: {error!r}")
             os._exit(1)  # Python drops the batch, and the loader would wait for it for ever.
 
@@ -124,6 +127,7 @@ class Receiver:
     def __init__(self, loader: str, epoch: int, queue: Any, usual_samples: int | None, pins: bool) -> None:
         self.usual_samples = usual_samples or UNKNOWN
         self.unusual: dict[int, int] = {}  # Samples by task, until the batch is delivered.
+        self.marked_tasks: set[int] | None = None
         self._loader, self._pins = loader, pins
         self._receive_bytes = queue._recv_bytes
         self.begin_epoch(epoch)
@@ -136,10 +140,14 @@ class Receiver:
         pin = Gauge(self._loader, "pin", epoch) if self._pins else None
         self._gauges = Gauge(self._loader, "receive", epoch), pin
 
-    def take_samples(self, task: int | None) -> int:
-        """With `in_order=False` the task is not known, but batches are delivered as they arrive."""
-        if task is None:
-            task = next(iter(self.unusual.copy()), UNKNOWN)
+    def detach(self, queue: Any) -> None:
+        queue._recv_bytes = self._receive_bytes
+
+    def oldest_task(self) -> int:
+        """With `in_order=False`, batches are delivered as they arrive."""
+        return next(iter(self.unusual.copy()), UNKNOWN)
+
+    def take_samples(self, task: int) -> int:
         return self.unusual.pop(task, self.usual_samples)
 
     def _receive(self) -> Any:
@@ -148,7 +156,7 @@ class Receiver:
             pacer.skip -= 1
             payload = self._receive_bytes()
             if payload[-8:] == _MAGIC:
-                self._samples_in(payload)
+                self._read_trailer(payload)
             return payload
         receive, pin = self._gauges
         receive.start()
@@ -157,23 +165,25 @@ class Receiver:
         except BaseException:
             receive.stop()
             raise
-        in_transit.receiving = receive, pin, self._samples_in(payload), pacer.advance()
+        samples, mark = self._read_trailer(payload)
+        in_transit.receiving = receive, pin, samples, pacer.advance(may_skip=self.marked_tasks is None), mark
         return payload
 
-    def _samples_in(self, payload: bytes) -> int:
+    def _read_trailer(self, payload: bytes) -> tuple[int, Mark | None]:
         if not payload.endswith(_MAGIC):
-            return max(0, self.usual_samples)
+            return max(0, self.usual_samples), None
         epoch, task, samples, _ = _TRAILER.unpack(payload[-_TRAILER.size :])
-        if epoch == self._epoch:  # Persistent workers finish what was prefetched for an epoch that was cut short.
-            self.unusual[task] = samples
-        return int(samples)
+        if epoch != self._epoch:  # Persistent workers finish what was prefetched for an epoch that was cut short.
+            return samples, None
+        self.unusual[task] = samples
+        return samples, Mark(self._loader, epoch, task) if task in (self.marked_tasks or ()) else None
 
 
 class _InTransit(threading.local):
-    """Gauges, samples and weight for the timed batch that this thread is about to unpickle or to pin."""
+    """Gauges, samples, weight and mark of the timed batch that this thread is about to unpickle or to pin."""
 
-    receiving: tuple[Gauge, Gauge | None, int, int] | None = None
-    pinning: tuple[Gauge, int, int] | None = None
+    receiving: tuple[Gauge, Gauge | None, int, int, Mark | None] | None = None
+    pinning: tuple[Gauge, int, int, Mark | None] | None = None
 
 
 in_transit = _InTransit()
@@ -208,24 +218,24 @@ class _QueuePickler:
     def _loads(self, payload: bytes) -> Any:
         if not in_transit.receiving:
             return self.original.loads(payload)
-        (receive, pin, samples, weight), in_transit.receiving = in_transit.receiving, None
+        (receive, pin, samples, weight, mark), in_transit.receiving = in_transit.receiving, None
         try:
-            message = self.original.loads(payload)
+            message = inspected(RECEIVE, mark, self.original.loads)(payload)
         finally:
             account = receive.stop()
         if type(message[0]) is not int:  # No batch: a persistent worker confirms a new epoch.
             return message
         receive.record(account, samples, weight)
         if pin:
-            in_transit.pinning = pin, samples, weight
+            in_transit.pinning = pin, samples, weight, mark
         return message
 
 
 def _install_pickler() -> _QueuePickler:
-    namespace = vars(multiprocessing.queues)
-    pickler = namespace["_ForkingPickler"]
+    pickler = vars(multiprocessing.queues)["_ForkingPickler"]
     if not isinstance(pickler, _QueuePickler):
-        pickler = namespace["_ForkingPickler"] = _QueuePickler(pickler)
+        pickler = _QueuePickler(pickler)
+        patches.replace(multiprocessing.queues, "_ForkingPickler", pickler)
     return pickler
 
 

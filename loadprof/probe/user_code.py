@@ -13,7 +13,14 @@ def is_own_file(path: str) -> bool:
     return path.startswith(_OWN_FOLDER)
 
 
+def is_standard_file(path: str) -> bool:
+    return path.startswith((_STANDARD_LIBRARY, "<frozen")) and not _is_installed(path)
+
+
+def _is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
+
+
 @functools.lru_cache(maxsize=4096)
 def is_user_file(path: str) -> bool:
-    installed = "site-packages" in path or "dist-packages" in path
-    return not (installed or is_own_file(path) or path.startswith((_STANDARD_LIBRARY, "<frozen")))
+    return not (_is_installed(path) or is_own_file(path) or is_standard_file(path))

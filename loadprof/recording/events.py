@@ -6,12 +6,13 @@ Times ending in `_ns` are on the host's monotonic clock, which all its processes
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 FORMAT_VERSION = 1
 UNKNOWN = -1  # In integer tables, where there is no null.
 WRAPPER_DATASET = "ReadyBatches"  # The dataset around a SOURCE that is a plain iterable.
+STAGES = ("sampler", "read", "decode", "augment", "dataset", "collate", "ipc", "pin", "startup")
 
 # Rare slow calls and each epoch's first are unlike the rest, so they are averaged apart.
 ORDINARY, SLOW, FIRST = range(3)
@@ -53,6 +54,9 @@ WAIT = "wait"
 THREADS = "threads"  # Blocked while other threads or a child process did the work.
 POOL = "pool"  # One task in a thread pool, beside the fetch.
 SHARE = "share"
+LABELLED = "span:"  # By `loadprof.span`. The stage that the user gave, if any, follows.
+PART = "part"  # In a trace. Its name is one of these:
+SAMPLER, FETCH, COLLATE, PICKLE, RECEIVE, PIN, NEXT = "sampler", "fetch", "collate", "pickle", "receive", "pin", "next"
 
 # The index of its parent in the same list (-1 for none), kind, name, calls, and self time.
 Span = tuple[int, str, str, int, int, int, int]
@@ -211,6 +215,67 @@ class Launched:
     started: str
     target: str
     is_command: bool
+    verb: str = "run"
+    targets: list[str] = field(default_factory=list)  # Of `lines`.
+
+
+@dataclass(frozen=True)
+class Fetches:
+    """What a process has fetched under a profiler, and before that without one. Its last for a loader holds."""
+
+    loader: str
+    batches: int
+    samples: int
+    work_ns: int
+    plain_samples: int
+    plain_work_ns: int
+
+
+@dataclass(frozen=True)
+class CallTimes:
+    """From cProfile. A process's last holds all."""
+
+    # File, line and name of a function, then of its caller (empty for all of them); calls, those that were not
+    # recursive, own time and total time.
+    rows: list[tuple[str, int, str, str, int, str, int, int, int, int]]
+
+
+@dataclass(frozen=True)
+class LineTimes:
+    """From line_profiler. A process's last holds all."""
+
+    # A function's file, first line and name; a line, its hits, its time, and the part in other followed functions.
+    lines: list[tuple[str, int, str, int, int, int, int]]
+    # A function's file and first line; the transform and the user's file and line that led to it; its time.
+    routes: list[tuple[str, int, str, str, int, int]]
+    # A transform, the file and line at which it decoded, and the time.
+    decoding: list[tuple[str, str, int, int]]
+    seen: list[tuple[str, str]]  # Each target that would have matched, and a function in it.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A followed function's."""
+
+    file: str
+    first_line: int
+    target: str
+    is_users: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class Intervals:
+    thread: int
+    thread_name: str
+    rows: list[tuple[str, str, int, int, str]]  # Kind, name, start, end, and the batch if it is a part.
+
+
+@dataclass(frozen=True)
+class Activities:
+    """From torch's profiler."""
+
+    rows: list[tuple[str, str, int, int, int]]  # Name, device, thread or stream, start, end.
 
 
 @dataclass(frozen=True)
@@ -222,6 +287,7 @@ EVENT_TYPES: dict[str, type] = {
     event_type.__name__: event_type
     for event_type in (
         *(Process, Loader, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
+        *(Fetches, CallTimes, LineTimes, Source, Intervals, Activities),
         *(Machine, Usage, SharedMemory, Launched, Exited),
     )
 }

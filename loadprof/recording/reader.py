@@ -34,6 +34,9 @@ class Stream:
     def first(self, event_type: type[Event]) -> Event | None:
         return next(iter(self.all(event_type)), None)
 
+    def last(self, event_type: type[Event]) -> Event | None:
+        return next(reversed(self.all(event_type)), None)
+
 
 @dataclass(frozen=True)
 class Recording:

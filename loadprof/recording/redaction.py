@@ -9,6 +9,9 @@ from collections.abc import Sequence
 MASK = "REDACTED"
 _SECRET_NAME = r"[\w.-]*(?:token|password|passwd|pwd|secret|credentials?|auth|authorization|key)"
 _SECRET_OPTION = re.compile(rf"--?{_SECRET_NAME}", re.IGNORECASE)
+_QUOTED_SECRET = re.compile(
+    rf"""((?<![\w.-]){_SECRET_NAME}["']?\s*[=:]\s*)("[^"\n]{{12,}}"|'[^'\n]{{12,}}')""", re.IGNORECASE
+)
 _SECRETS = (
     (re.compile(r"(://)[^/@\s]+@"), rf"\1{MASK}@"),
     (re.compile(r"(://[^\s?]*\?)\S+"), rf"\1{MASK}"),
@@ -29,6 +32,13 @@ def redact(text: str) -> str:
     for pattern, replacement in _SECRETS:
         text = pattern.sub(replacement, text)
     return text
+
+
+def redact_source(text: str) -> str:
+    """In code, `key=name` is no secret, so only quoted values are masked."""
+    for pattern, replacement in _SECRETS[:-1]:
+        text = pattern.sub(replacement, text)
+    return _QUOTED_SECRET.sub(rf'\1"{MASK}"', text)
 
 
 def redact_command(words: Sequence[str]) -> str:

@@ -15,6 +15,8 @@ from loadprof.messages import say
 
 PROFILES = Path("profiles")
 REPORT_JSON = "report.json"
+CALLS_PROF, LINES_LPROF, TRACE_JSON = "calls.prof", "lines.lprof", "trace.json"
+FLAME_SVG, SPEEDSCOPE_JSON = "flame.svg", "speedscope.json"
 _ROOM_TO_START_BYTES = 64 * 1024
 
 

@@ -6,7 +6,7 @@ import shlex
 
 from loadprof.analysis.results import KEEPS_UP, LoaderReport, Report
 from loadprof.recording.events import WRAPPER_DATASET
-from loadprof.report.units import number, percent, speedup
+from loadprof.units import number, percent, speedup
 
 _WITHOUT = {
     "sampler": "an instant sampler",
@@ -19,6 +19,7 @@ _WITHOUT = {
     "pin": "free pinning",
     "startup": "workers that never restart",
 }
+_LINES_TARGETS = {"augment": "transforms", **{stage: stage for stage in ("dataset", "decode", "collate", "sampler")}}
 _LEAST_SHARE_OF_JOB = 0.05
 _SHORTEST_S = 0.5
 
@@ -72,9 +73,9 @@ def next_step(report: Report, loader: LoaderReport) -> tuple[str, str]:
     lagging = [other for other in report.loaders if other is not loader and other.bottleneck not in (None, KEEPS_UP)]
     cpus = int(report.machine.allowed_cpus or 1)
 
-    def again(*options: str) -> str:
-        target = [run.target] if run.target else []
-        return " ".join(["loadprof run", *([*options, "--", *target] if run.is_command else [*target, *options])])
+    def again(*options: str, verb: str = "run") -> str:
+        target = [run.target or "python train.py"] if run.target or run.is_command else []
+        return " ".join(["loadprof", verb, *([*options, "--", *target] if run.is_command else [*target, *options])])
 
     if loader.bottleneck == KEEPS_UP and lagging:
         return (
@@ -91,6 +92,8 @@ def next_step(report: Report, loader: LoaderReport) -> tuple[str, str]:
     can_add_workers = loader.bottleneck not in (None, KEEPS_UP, "sampler", "ipc", "pin", "startup")
     if can_add_workers and loader.workers < cpus and loader.dataset != WRAPPER_DATASET:
         return again("-j", str(min(cpus, max(2, 2 * loader.workers)))), "use more of the CPUs"
+    if target := _LINES_TARGETS.get(loader.bottleneck or ""):
+        return again("--target", target, verb="lines"), "name the line"
     if not run.is_command and not run.cold and _is_cached(loader):
         return again("--cold"), "measure the storage too"
     if not run.has_consumer:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TextIO
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from loadprof.analysis.results import KEEPS_UP, Finding, LoaderReport, Overhead, ProcessUsage, Report, Time
-from loadprof.messages import printable
+from loadprof.analysis.results import KEEPS_UP, LoaderReport, Overhead, ProcessUsage, Report, Time
 from loadprof.report import sentences
-from loadprof.report.units import MISSING, count, duration, number, percent, size
+from loadprof.report.screen import Screen, clipped, new_table
+from loadprof.units import MISSING, count, duration, number, percent, size
 
 _STAGE_COLOURS = {
     "sampler": "bright_black",
@@ -30,47 +28,29 @@ _NAME_WIDTH = 28
 _MOST_OPERATIONS = 8
 _MOST_WORKERS = 4
 _MOST_OTHER_LOADERS = 4
-_MOST_FINDINGS = 3
 _LEAST_SHARE = 0.01
 
 
-def show(report: Report, loader: LoaderReport, stream: TextIO) -> None:
-    console = Console(file=stream, highlight=False, markup=False, emoji=False, width=None if stream.isatty() else 120)
-    fancy = console.is_terminal and console.encoding.startswith("utf")
-
-    def line(text: str = "", style: str = "") -> None:
-        # On a terminal, wrap at words. In a file, keep paths and sentences whole for grep.
-        console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
-
-    line(sentences.headline(report, loader), "bold green" if loader.bottleneck == KEEPS_UP else "bold")
-    if report.run.exit_status:
-        line(f"The run ended early, with exit status {report.run.exit_status}. This covers what came before.", "red")
-    for finding in report.findings[:_MOST_FINDINGS]:
-        line(finding_text(finding), "red")
-    if len(report.findings) > _MOST_FINDINGS:
-        line(f"... and {len(report.findings) - _MOST_FINDINGS} more in report.json", "red")
-    line()
+def show(screen: Screen, report: Report, loader: LoaderReport) -> None:
+    screen.line(sentences.headline(report, loader), "bold green" if loader.bottleneck == KEEPS_UP else "bold")
+    screen.troubles(report.run, report.findings)
+    screen.line()
     for text in _loader_lines(report, loader):
-        line(text)
-    line()
-    _print_table(console, _stage_table(loader, fancy))
-    line()
-    _print_table(console, _process_table(loader))
+        screen.line(text)
+    screen.line()
+    screen.table(_stage_table(loader, screen.is_fancy))
+    screen.line()
+    screen.table(_process_table(loader))
     for text in _resource_lines(report, loader):
-        line(text)
+        screen.line(text)
     if others := [other for other in report.loaders if other is not loader]:
-        line()
-        _print_table(console, _others_table(others, several_ranks=_has_ranks(report)))
-    line()
+        screen.line()
+        screen.table(_others_table(others, several_ranks=_has_ranks(report)))
+    screen.line()
     for note in sentences.caveats(report, loader):
-        line(note, "dim")
-    overhead = _overhead_text(report.overhead)
-    console.print(
-        Text(printable(f"loadprof's own overhead: {overhead}. Saved in {report.run.folder}"), "dim"),
-        soft_wrap=True,
-    )
-    command, purpose = sentences.next_step(report, loader)
-    console.print(Text.assemble("Next: ", (printable(command), "bold"), (f"  # {purpose}", "dim")), soft_wrap=True)
+        screen.line(note, "dim")
+    saved = f"loadprof's own overhead: {_overhead_text(report.overhead)}. Saved in {report.run.folder}"
+    screen.footer(saved, *sentences.next_step(report, loader))
 
 
 def _overhead_text(overhead: Overhead) -> str:
@@ -79,25 +59,6 @@ def _overhead_text(overhead: Overhead) -> str:
     spent = duration((overhead.probe_ms + (overhead.sampler_ms or 0)) / 1000)
     # In a run of a few milliseconds, the share only shows how short it was.
     return f"{overhead.share:.1%} ({spent} of CPU)" if overhead.share and overhead.share < 0.2 else f"{spent} of CPU"
-
-
-def finding_text(finding: Finding) -> str:
-    return f"{finding.id}: {finding.message} {finding.fix}"
-
-
-def _print_table(console: Console, table: Table) -> None:
-    for segments in console.render_lines(table, pad=False):
-        text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        text.rstrip()
-        console.print(text, soft_wrap=True)
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=None, padding=(0, 1, 0, 0), pad_edge=False, header_style="dim")
-    table.add_column(first, no_wrap=True, overflow="crop")
-    for header in others:
-        table.add_column(header, justify="right" if header else "left", no_wrap=True, overflow="crop")
-    return table
 
 
 def _has_ranks(report: Report) -> bool:
@@ -127,7 +88,7 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
 
 
 def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
-    table = _table("stage, operation", "ms/sample", "share", "", "on CPU", "queued", "blocked")
+    table = new_table("<stage, operation", "ms/sample", "share", "", "on CPU", "queued", "blocked")
     stages = {stage: time for stage, time in loader.stages.items() if time.share is not None}
     longest = max((time.share or 0 for time in stages.values()), default=0) or 1
     operations = [operation for operation in loader.operations if (operation.share or 0) >= _LEAST_SHARE]
@@ -139,7 +100,7 @@ def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
         mark = ("█" if is_stage else "▒") if fancy else ("#" if is_stage else "-")
         bar = Text(mark * round(_BAR_CELLS * (time.share or 0) / longest), _STAGE_COLOURS[stage])
         cells = [number(time.ms_per_sample), percent(time.share)]
-        table.add_row(_clipped(name, _NAME_WIDTH), *cells, bar, *map(percent, shares), style=style)
+        table.add_row(clipped(name, _NAME_WIDTH), *cells, bar, *map(percent, shares), style=style)
 
     for stage, time in sorted(stages.items(), key=lambda item: -(item[1].share or 0)):
         add(stage, time, stage, "bold" if stage == loader.bottleneck else "")
@@ -149,13 +110,8 @@ def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
     return table
 
 
-def _clipped(text: str, width: int) -> Text:
-    text = printable(text)
-    return Text(text if len(text) <= width else f"{text[: width - 3]}...")
-
-
 def _process_table(loader: LoaderReport) -> Table:
-    table = _table("process", "CPU", "queued", "read/s", "calls/s", "RSS", "PSS", "USS", "threads", "fds")
+    table = new_table("<process", "CPU", "queued", "read/s", "calls/s", "RSS", "PSS", "USS", "threads", "fds")
     consumer, *workers = loader.processes
     shown = workers
     if len(workers) > _MOST_WORKERS:
@@ -194,7 +150,7 @@ def _resource_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
 
 
 def _others_table(others: list[LoaderReport], several_ranks: bool) -> Table:
-    table = _table("other loaders (report --loader)", "workers", "batches", "samples/s", "lost", "bottleneck")
+    table = new_table("<other loaders (report --loader)", "workers", "batches", "samples/s", "lost", "bottleneck")
     for other in others[:_MOST_OTHER_LOADERS]:
         name = f"{other.name} (rank {other.rank})" if several_ranks else other.name
         cells = [
@@ -203,7 +159,7 @@ def _others_table(others: list[LoaderReport], several_ranks: bool) -> Table:
             number(other.samples_per_s),
             duration(other.lost_s),
         ]
-        table.add_row(_clipped(name, 34), *cells, other.bottleneck or MISSING)
+        table.add_row(clipped(name, 34), *cells, other.bottleneck or MISSING)
     if len(others) > _MOST_OTHER_LOADERS:
         table.add_row(f"+{len(others) - _MOST_OTHER_LOADERS} more", style="dim")
     return table

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from loadprof.analysis.loader_data import Table
 from loadprof.analysis.throughput import batches_for_steady_state, measure, timeline_of
+from loadprof.probe.config import session
+from loadprof.probe.deep.window import Window
+from loadprof.probe.torch_seams import windows
 from loadprof.workloads.plan import Plan
 from loadprof.workloads.progress import Status
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 _SHORTEST_S = 2.5
 _USUAL_LONGEST_S = 3.5
 _LONGEST_S = 60.0
+_LONGEST_WINDOW_NS = 300_000_000_000
 _GOOD_MARGIN = 0.03
 _FAIR_MARGIN = 0.15
 _CHECK_EVERY_NS = 250_000_000
@@ -33,7 +37,8 @@ class Consumer:
         self._loader, self._plan, self._status = loader, plan, status
         self._rows: list[int] = []
         self._first_batch_ns = self._check_ns = 0
-        self._ends_by_itself = not (plan.batches or plan.seconds or plan.epochs)
+        self._ends_by_itself = not (plan.batches or plan.seconds or plan.epochs or session.options.is_deep)
+        self._windows = (Window.made, Window.finished) if session.options.is_deep else None
         self._expected_batches = plan.batches
         if plan.epochs and not plan.batches:
             with contextlib.suppress(TypeError):  # An iterable dataset need not have a length.
@@ -63,10 +68,20 @@ class Consumer:
                 time.sleep(step_s)
             if self.batches == plan.batches:
                 return False
+            if self._windows and self._has_no_window_left(*self._windows):
+                windows.finish()
+                return False
             if now_ns > self._check_ns and self._has_enough(now_ns):
                 return False
             asked_ns = perf_counter_ns()
         return True
+
+    def _has_no_window_left(self, made: int, finished: int) -> bool:
+        """Under a profiler, the probe's window decides."""
+        options = session.options
+        is_bounded = options.whole_epochs or options.stop_after_batches or options.stop_after_seconds
+        is_overdue = not is_bounded and 0 < self._first_batch_ns < perf_counter_ns() - _LONGEST_WINDOW_NS
+        return Window.made == made or Window.finished > finished or is_overdue
 
     def _has_enough(self, now_ns: int) -> bool:
         plan = self._plan
@@ -76,7 +91,7 @@ class Consumer:
         self._check_ns = now_ns + _CHECK_EVERY_NS
         if plan.seconds:
             self._check_ns = min(self._check_ns, deadline_ns)
-        seconds = _USUAL_LONGEST_S if self._ends_by_itself else plan.seconds
+        seconds = plan.seconds if plan.batches or plan.seconds or plan.epochs else _USUAL_LONGEST_S
         done = max(self.batches / (self._expected_batches or float("inf")), elapsed_s / (seconds or float("inf")))
         self._status.update(f"Measuring: {self.batches:,} batches", done)
         if not self._ends_by_itself:

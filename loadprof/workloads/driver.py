@@ -22,12 +22,12 @@ from loadprof.diagnosis.failures import SHARED_MEMORY_FIX
 from loadprof.errors import BadUsage, LoadprofError
 from loadprof.messages import say
 from loadprof.observe.limits import shared_memory
-from loadprof.probe.config import options_from_environment
+from loadprof.probe.config import session
 from loadprof.probe.failures import is_out_of_shared_memory, keep_frames
 from loadprof.probe.journal import journal
 from loadprof.probe.user_code import is_own_file
 from loadprof.recording import events
-from loadprof.report.units import size
+from loadprof.units import size
 from loadprof.workloads import cold
 from loadprof.workloads.consuming import Consumer
 from loadprof.workloads.image_index import index_images
@@ -44,7 +44,7 @@ def main() -> None:
     plan = Plan.from_argument(sys.argv[1])
     try:
         with contextlib.closing(Status()) as status:
-            _drive(plan, status)
+            _follow(plan, status)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except Exception as error:
@@ -53,7 +53,7 @@ def main() -> None:
         gc.freeze()  # Collecting all of torch at exit would keep the report waiting for a second.
 
 
-def _drive(plan: Plan, status: Status) -> None:
+def _follow(plan: Plan, status: Status) -> None:
     source = plan.source
     journal.add(events.Driven(source.label, plan.step_ms, real_epochs=bool(plan.epochs), cold=plan.cold))
     if source.kind == PYTHON:
@@ -69,7 +69,7 @@ def _drive(plan: Plan, status: Status) -> None:
         _check_batch_size(loader, source.label)
         if source.kind != PYTHON:
             _check_shared_memory(loader)
-        _measure(loader, plan, status)
+        drive(loader, plan, status)
 
 
 def _images(plan: Plan, status: Status) -> Any:
@@ -100,7 +100,7 @@ def _seed(seed: int | None) -> None:
         torch.manual_seed(seed)
 
 
-def _measure(loader: DataLoader[Any], plan: Plan, status: Status) -> None:
+def drive(loader: DataLoader[Any], plan: Plan, status: Status) -> None:
     from loadprof.workloads.redraw import make_endless
 
     try:
@@ -132,7 +132,7 @@ def _go_cold(loader: DataLoader[Any], plan: Plan, status: Status) -> Callable[[]
 
 
 def _check_batch_size(loader: DataLoader[Any], label: str) -> None:
-    wanted = options_from_environment().overrides.get("batch_size")
+    wanted = session.options.overrides.get("batch_size")
     if wanted and loader.batch_size != wanted and type(loader.dataset).__name__ != events.WRAPPER_DATASET:
         raise BadUsage(
             f"-b cannot apply: {label} makes its batches in its own sampler or dataset. Change the size there."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -11,10 +12,12 @@ from types import ModuleType
 from typing import Any
 
 from loadprof.probe import patches
+from loadprof.probe.config import session
 from loadprof.probe.fetching import metered
 from loadprof.probe.hooks import Function
-from loadprof.probe.journal import notify
-from loadprof.probe.torch_seams import batches, fetchers, loaders, workers
+from loadprof.probe.identity import registry
+from loadprof.probe.journal import journal, notify
+from loadprof.probe.torch_seams import batches, coasting, fetchers, loaders, running, workers
 
 _PATCHES: dict[str, Callable[[Function], Function]] = {
     "DataLoader.__init__": loaders.loader_init,
@@ -48,3 +51,37 @@ def install(dataloader: ModuleType) -> None:
         replacement: Any = functools.wraps(originals[path])(patch(originals[path]))
         is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
         patches.replace(owner, name, staticmethod(replacement) if is_static else replacement)
+
+
+def start_recording(folder: str) -> None:
+    """In a process that the launcher did not start: for the Python API, and in its workers."""
+    if session.folder != folder:
+        stop_recording()
+        session.folder = folder
+        journal.when_ended = stop_recording
+        install(importlib.import_module("torch.utils.data.dataloader"))
+
+
+def stop_recording() -> None:
+    """Leaves torch, and the iterators that are still alive, as they would be without us."""
+    session.folder = fetchers.Adoption.tag = None
+    patches.restore_all()
+    for iterator in list(running.iterators):
+        _release(iterator)
+    running.iterators.clear()
+    registry.forget_states()
+    journal.forget()
+
+
+def _release(iterator: Any) -> None:
+    current = iterator._loadprof
+    if current.coast:
+        coasting.end(iterator, current)
+    del iterator._loadprof
+    if current.receiver:
+        current.receiver.detach(iterator._worker_result_queue)
+    if current.tag:
+        iterator._collate_fn = current.tag.collate
+    fetcher = getattr(iterator, "_dataset_fetcher", None)
+    if fetcher and (meter := vars(fetcher).pop("_loadprof", None)):
+        fetcher.collate_fn = meter.collate_function

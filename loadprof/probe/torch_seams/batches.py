@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from time import perf_counter_ns
 from typing import Any
 
-from loadprof.probe.config import options_from_environment
+from loadprof.probe.config import session
 from loadprof.probe.consuming import Pass
 from loadprof.probe.failures import hide_own_frames
 from loadprof.probe.hooks import Function
@@ -13,11 +14,11 @@ from loadprof.probe.journal import journal
 from loadprof.probe.relay import note_iterating
 from loadprof.probe.stopping import Limit, stop_command
 from loadprof.probe.stopwatch import Account, this_thread
-from loadprof.probe.torch_seams import coasting
-from loadprof.probe.torch_seams.workers import note_deaths, stop_all_workers
+from loadprof.probe.torch_seams import coasting, windows
+from loadprof.probe.torch_seams.running import delivered_task, note_deaths, stop_all_workers
 from loadprof.recording import events
 
-_limit = Limit(options_from_environment())
+_limit = Limit(session.options)
 
 
 def next_batch(original: Function) -> Function:
@@ -37,7 +38,9 @@ def next_batch(original: Function) -> Function:
             current.log_batch((current.epoch, current.coasting_samples, asked_ns, delivered_ns))
             return batch
         if receiver := current.receiver:
-            samples = receiver.take_samples(_delivered_task(iterator)) if receiver.unusual else receiver.usual_samples
+            samples = receiver.usual_samples
+            if receiver.unusual:
+                samples = receiver.take_samples(delivered_task(iterator, receiver))
         else:
             samples = _samples_fetched_here(iterator, current, asked_ns)
         current.loader.batches += 1
@@ -56,6 +59,8 @@ def next_index(original: Function) -> Function:
             return original(iterator)
         pacer = current.sampler_pacer
         if not pacer.skip:
+            if window := current.loader.window:
+                return windows.draw(original, iterator, current, window)
             return current.sampler.call(1, pacer.advance(), original, iterator)
         pacer.skip -= 1
         started_ns = perf_counter_ns()
@@ -79,10 +84,6 @@ def _no_batch(iterator: Any, current: Pass, asked_ns: int, error: BaseException)
     journal.flush()  # The job may now be away for long, or end without exit handlers.
 
 
-def _delivered_task(iterator: Any) -> int | None:
-    return iterator._rcvd_idx - 1 if getattr(iterator, "_in_order", True) else None
-
-
 def _samples_fetched_here(iterator: Any, current: Pass, asked_ns: int) -> int:
     meter = current.tag.meter if current.tag else None
     if meter is None:
@@ -97,11 +98,15 @@ def _samples_fetched_here(iterator: Any, current: Pass, asked_ns: int) -> int:
 def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
     if _limit and (reason := _limit.reason(current.loader.batches, perf_counter_ns())):
         stop_command(reason, stop_all_workers)
+    if window := current.loader.window:
+        if window.is_over and not session.options.driven:
+            stop_command("now that the profile is complete", windows.finish)
+        original = functools.partial(windows.next_batch, original, current=current, window=window)
     note_iterating(current.loader.key)
     stopwatch = this_thread.stopwatch
     outer = stopwatch.account
     # A peek from the main thread may come before a prefetching thread takes over.
-    current.needs_care = bool(_limit or outer.loader) or iterator._num_yielded < 2
+    current.needs_care = bool(_limit or outer.loader or window) or iterator._num_yielded < 2
     if not outer.loader:
         if not iterator._num_yielded:
             stopwatch.switch(Account())  # What the thread did before this epoch is no guide to it.

@@ -5,10 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from loadprof.probe.config import session
+from loadprof.probe.deep.fetching import InspectingMeter
+from loadprof.probe.deep.inspector import inspected
 from loadprof.probe.fetching import FetchMeter, Tag
 from loadprof.probe.hooks import Function
 from loadprof.probe.journal import guarded
 from loadprof.probe.transport import in_transit
+from loadprof.recording import events
 
 
 def worker_number() -> int | None:
@@ -20,9 +24,29 @@ def is_iterable(kind: Any) -> bool:
     return bool(kind == sys.modules["torch.utils.data.dataloader"]._DatasetKind.Iterable)
 
 
+class Adoption:
+    """Unpickles as `message`, and on the way has the worker's next fetcher measured."""
+
+    tag: Tag | None = None
+
+    def __init__(self, tag: Tag, message: Any) -> None:
+        self._parts = tag, message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _be_adopted, self._parts
+
+
+def _be_adopted(tag: Tag, message: Any) -> Any:
+    Adoption.tag = tag
+    return message
+
+
 def create_fetcher(original: Function) -> Function:
     def create(kind: Any, dataset: Any, auto_collation: Any, collate_fn: Any, drop_last: Any) -> Any:
-        meter = _meter_for(collate_fn, kind, auto_collation) if type(collate_fn) is Tag else None
+        tag = collate_fn if type(collate_fn) is Tag else None
+        if Adoption.tag and dataset is sys.modules["torch.utils.data"].get_worker_info().dataset:
+            Adoption.tag.collate, tag = tag.collate if tag else collate_fn, Adoption.tag
+        meter = _meter_for(tag, kind, auto_collation) if tag and tag.folder == session.folder else None
         if meter is None:
             return original(kind, dataset, auto_collation, collate_fn, drop_last)
         fetcher = meter.create_fetcher(lambda: original(kind, dataset, auto_collation, meter.collate, drop_last))
@@ -34,14 +58,15 @@ def create_fetcher(original: Function) -> Function:
 
 @guarded("measuring fetches")
 def _meter_for(tag: Tag, kind: Any, auto_collation: bool) -> FetchMeter:
-    return FetchMeter(tag, is_iterable(kind), auto_collation, worker_number())
+    meter = InspectingMeter if session.options.is_deep else FetchMeter
+    return meter(tag, is_iterable(kind), auto_collation, worker_number())
 
 
 def pin_memory(original: Function) -> Function:
     def pin(*args: Any, **kwargs: Any) -> Any:
         if not in_transit.pinning:
             return original(*args, **kwargs)
-        (gauge, samples, weight), in_transit.pinning = in_transit.pinning, None  # It calls itself for each field.
-        return gauge.call(samples, weight, original, *args, **kwargs)
+        (gauge, samples, weight, mark), in_transit.pinning = in_transit.pinning, None  # It calls itself.
+        return gauge.call(samples, weight, inspected(events.PIN, mark, original), *args, **kwargs)
 
     return pin

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from loadprof.probe.config import options_from_environment
+from loadprof.probe.config import session
 from loadprof.probe.consuming import Pass
 from loadprof.probe.detail import prepare_for_forks
 from loadprof.probe.failures import hide_own_frames
@@ -17,7 +17,9 @@ from loadprof.probe.hooks import Function
 from loadprof.probe.identity import registry
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.overrides import override
+from loadprof.probe.torch_seams import running
 from loadprof.probe.torch_seams.fetchers import is_iterable, worker_number
+from loadprof.probe.torch_seams.windows import open_window
 from loadprof.recording import events
 
 _note_built = guarded("naming loaders")(registry.built)
@@ -25,7 +27,7 @@ _note_built = guarded("naming loaders")(registry.built)
 
 def loader_init(original: Function) -> Function:
     signature = inspect.signature(original)
-    overrides = options_from_environment().overrides
+    overrides = session.options.overrides
 
     def init(loader: Any, /, *args: Any, **kwargs: Any) -> None:
         try:
@@ -50,7 +52,9 @@ def iterator_init(original: Function) -> Function:
         else:
             # An eager sampler does its work in here.
             (current.timed if loader.num_workers else current.open)("sampler", original, iterator, loader)
-            _tag_collate(iterator, loader, current)
+            tag_collate(iterator, loader, current)
+            if session.options.is_deep:
+                open_window(iterator, loader, current)
 
     return init
 
@@ -67,23 +71,25 @@ def iterator_reset(original: Function) -> Function:
 
 @guarded("recording loaders")
 def begin_pass(iterator: Any, loader: Any) -> Pass | None:
-    if worker_number() is not None:
+    if worker_number() is not None or session.folder is None:
         return None  # A loader inside a worker is part of the outer one's dataset.
     journal.open()
     settings = _describe(loader)
     state = registry.state_of(loader, (*settings.values(), getattr(loader.collate_fn, "__qualname__", None)))
     if state.epochs == 0:
         journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
-    if settings["start_method"] == "fork":
+    if settings["start_method"] == "fork" and session.options.verb in ("run", "trace"):
         prepare_for_forks()
     current = iterator._loadprof = Pass(state)
+    running.add(iterator)
     return current
 
 
 @guarded("measuring fetches")
-def _tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
+def tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
     batches_per_worker = current.loader.batches // max(1, iterator._num_workers)
-    usual_samples = loader.batch_size if getattr(loader, "in_order", True) else None
+    # Without a usual size, every batch says which task it is.
+    usual_samples = loader.batch_size if getattr(loader, "in_order", True) and not session.options.is_deep else None
     current.tag = iterator._collate_fn = Tag(
         collate=iterator._collate_fn,
         loader=current.loader.key,
@@ -92,6 +98,7 @@ def _tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
         batches_before=batches_per_worker,
         usual_samples=usual_samples,
         pins=bool(iterator._pin_memory),
+        folder=str(session.folder),
     )
 
 

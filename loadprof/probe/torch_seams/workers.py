@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import os
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from loadprof.probe.consuming import Pass
 from loadprof.probe.failures import hide_own_frames
+from loadprof.probe.fetching import Tag
 from loadprof.probe.hooks import Function
-from loadprof.probe.journal import at_exit, guarded
-from loadprof.probe.torch_seams.loaders import begin_pass
+from loadprof.probe.journal import guarded
+from loadprof.probe.torch_seams.fetchers import Adoption
+from loadprof.probe.torch_seams.loaders import begin_pass, tag_collate
+from loadprof.probe.torch_seams.running import has_workers_here, note_deaths
 from loadprof.probe.transport import Receiver
-
-_with_workers: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def iterator_init(original: Function) -> Function:
@@ -36,8 +36,11 @@ def iterator_init(original: Function) -> Function:
 def iterator_reset(original: Function) -> Function:
     def reset(iterator: Any, loader: Any, first_iter: bool = False) -> None:
         current = iterator._loadprof
-        if current and not first_iter:
+        if not first_iter and current:
             current.begin_epoch()
+        elif not first_iter:
+            current = _adopt(iterator, loader)
+        if current and not first_iter:
             current.open("start", original, iterator, loader, first_iter)
             return
         if current:  # The queue exists by now, and no task has been sent.
@@ -49,7 +52,7 @@ def iterator_reset(original: Function) -> Function:
 
 def shutdown_workers(original: Function) -> Function:
     def shutdown(iterator: Any, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if finalizing() or not _is_running_here(iterator):
+        if finalizing() or not has_workers_here(iterator):
             original(iterator)
         else:
             note_deaths(iterator)
@@ -58,38 +61,30 @@ def shutdown_workers(original: Function) -> Function:
     return shutdown
 
 
-def stop_all_workers() -> None:
-    for iterator in list(_with_workers):
-        if _is_running_here(iterator):
-            iterator._shutdown_workers()
-
-
-@guarded("watching for dead workers")
-def note_deaths(iterator: Any) -> None:
-    if _is_running_here(iterator):
-        iterator._loadprof.note_deaths(iterator._workers)
-
-
 @guarded("measuring IPC")
 def _watch_workers(iterator: Any, current: Pass) -> None:
-    _note_deaths_at_exit(os.getpid())
-    _with_workers.add(iterator)
     if tag := current.tag:
-        current.receiver = Receiver(tag.loader, tag.epoch, iterator._worker_result_queue, tag.usual_samples, tag.pins)
+        receiver = Receiver(tag.loader, tag.epoch, iterator._worker_result_queue, tag.usual_samples, tag.pins)
+        current.receiver = receiver
+        if window := current.loader.window:
+            receiver.marked_tasks = window.pending
 
 
-@functools.cache
-def _note_deaths_at_exit(pid: int) -> None:
-    def note_all() -> None:
-        for iterator in list(_with_workers):
-            note_deaths(iterator)
+@guarded("measuring fetches")
+def _adopt(iterator: Any, loader: Any) -> Pass | None:
+    """Persistent workers that are older than the recording get the probe with the word to begin a new epoch."""
+    current = begin_pass(iterator, loader)
+    if current:
+        tag_collate(iterator, loader, current)
+        _watch_workers(iterator, current)
+        if current.tag:
+            # Each worker has its own collate function, and under fork it need not be picklable.
+            tag = dataclasses.replace(current.tag, collate=None)  # type: ignore[arg-type]
+            for queue in iterator._index_queues:
+                queue.put = functools.partial(_put_with_tag, queue, tag)
+    return current
 
-    at_exit(note_all)
 
-
-def _is_running_here(iterator: Any) -> bool:
-    """A forked process inherits iterators whose workers are not its own."""
-    current = iterator._loadprof
-    return bool(current and current.tag and current.tag.consumer_pid == os.getpid()) and not getattr(
-        iterator, "_shutdown", True
-    )
+def _put_with_tag(queue: Any, tag: Tag, message: Any) -> None:
+    del queue.put
+    queue.put(Adoption(tag, message))

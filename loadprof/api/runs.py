@@ -1,0 +1,100 @@
+"""Make a saved run's report and files, whichever verb recorded it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from loadprof.analysis import deep
+from loadprof.analysis.deep_results import CallsReport, DeepReport, LinesReport, TraceReport
+from loadprof.analysis.lines import merged_lines, summarise_lines
+from loadprof.analysis.results import Report
+from loadprof.analysis.summary import summarise
+from loadprof.analysis.trace import lay_out
+from loadprof.diagnosis.failures import find_failures
+from loadprof.errors import LoadprofError
+from loadprof.messages import say
+from loadprof.profilers.calls import prof_bytes
+from loadprof.profilers.lines import lprof_bytes
+from loadprof.recording import events, run_folder
+from loadprof.recording.reader import Recording
+from loadprof.report import deep_terminal, terminal
+from loadprof.report.chrome_trace import render_trace
+from loadprof.report.json_report import render_json
+from loadprof.report.screen import Screen
+
+AnyReport = Report | DeepReport
+
+
+def report_of(recording: Recording) -> AnyReport:
+    launched, findings = recording.first(events.Launched), find_failures(recording)
+    match launched.verb if launched else "run":
+        case "lines":
+            return summarise_lines(recording, findings)
+        case "calls":
+            return deep.summarise_calls(recording, findings)
+        case "trace":
+            return deep.summarise_trace(recording, findings, lay_out(recording))
+    return summarise(recording, findings)
+
+
+def is_empty(report: AnyReport) -> bool:
+    if isinstance(report, Report):
+        return not report.loaders
+    is_bare = isinstance(report, (LinesReport, CallsReport)) and not report.functions
+    return is_bare or not report.window.batches
+
+
+def show(report: AnyReport, stream: TextIO) -> None:
+    screen = Screen(stream)
+    if isinstance(report, Report):
+        terminal.show(screen, report, report.loaders[0])
+    elif isinstance(report, CallsReport):
+        deep_terminal.show_calls(screen, report)
+    elif isinstance(report, TraceReport):
+        deep_terminal.show_trace(screen, report)
+    elif isinstance(report, LinesReport):
+        from loadprof.report.lines_terminal import show_lines  # Its highlighter is slow to import.
+
+        show_lines(screen, report)
+
+
+def save_files(recording: Recording, report: AnyReport) -> None:
+    """Says so if it cannot, since the report can still be shown."""
+    for name, content in _files(recording, report):
+        try:
+            (recording.folder / name).write_bytes(content)
+        except OSError as error:
+            say(f"cannot write {recording.folder / name} ({error.strerror}).")
+            return
+
+
+def _files(recording: Recording, report: AnyReport) -> Iterator[tuple[str, bytes]]:
+    yield run_folder.REPORT_JSON, render_json(report).encode()
+    if is_empty(report):
+        return
+    if isinstance(report, LinesReport):
+        yield run_folder.LINES_LPROF, lprof_bytes(merged_lines(recording))
+    elif isinstance(report, TraceReport):
+        yield run_folder.TRACE_JSON, render_trace(lay_out(recording)).encode()
+    elif isinstance(report, CallsReport):
+        yield run_folder.CALLS_PROF, prof_bytes(deep.merged_calls(recording))
+        for stream in recording.streams:
+            if (process := stream.first(events.Process)) and (calls := deep.calls_of(stream)):
+                role = "main" if process.worker is None else f"worker{process.worker}"
+                yield f"calls-{role}-{process.pid}.prof", prof_bytes(calls)
+
+
+def write_json(report: AnyReport, path: str | Path) -> None:
+    if path == "-":
+        sys.stdout.write(render_json(report))
+        return
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(render_json(report), encoding="utf-8")
+    except OSError as error:
+        raise LoadprofError(
+            f"cannot write {path} ({error.strerror}). Try elsewhere: loadprof report {report.run.folder} --json FILE"
+        ) from None

@@ -1,0 +1,87 @@
+"""Where a deep verb's window meets the iterator: marking draws, and noting deliveries."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+from time import perf_counter_ns
+from typing import Any
+
+from loadprof.probe.config import session
+from loadprof.probe.consuming import Pass
+from loadprof.probe.deep.inspector import inspected, inspector
+from loadprof.probe.deep.marks import Mark, marked
+from loadprof.probe.deep.window import Window
+from loadprof.probe.fetching import outer_loaders
+from loadprof.probe.hooks import Function
+from loadprof.probe.identity import registry
+from loadprof.probe.journal import at_exit, guarded
+from loadprof.probe.torch_seams.coasting import full_batches
+from loadprof.probe.torch_seams.running import delivered_task, stop_all_workers
+from loadprof.recording import events
+
+_SAVING_S = 60.0
+
+
+@guarded("profiling")
+def open_window(iterator: Any, loader: Any, current: Pass) -> None:
+    options = session.options
+    names = [type(loader.dataset).__name__, *registry.sites(loader)]
+    is_chosen = not options.only_loader or any(
+        f"{os.sep}{name}".endswith(os.sep + options.only_loader) for name in names
+    )
+    if current.loader.window is None and is_chosen:
+        inspector()
+        _finish_at_exit(os.getpid())
+        distributed = sys.modules.get("torch.distributed")
+        has_peers = os.environ.get("WORLD_SIZE", "1") != "1" or bool(
+            distributed and distributed.is_available() and distributed.is_initialized()
+        )
+        batch_size = loader.batch_size or 1
+        current.loader.window = Window(options, iterator._num_workers, batch_size, full_batches(iterator), has_peers)
+
+
+def draw(original: Function, iterator: Any, current: Pass, window: Window) -> Any:
+    task = iterator._send_idx if iterator._num_workers else iterator._num_yielded
+    # Of a loader that only iterates another, the work is the inner one's.
+    is_marked = window.is_next and current.loader.key not in outer_loaders
+    mark = Mark(current.loader.key, current.epoch, task)
+    index = inspected(events.SAMPLER, mark if is_marked else None, original)(iterator)
+    window.drew(mark.task, is_marked)
+    return marked(index, mark) if is_marked else index
+
+
+def next_batch(original: Function, iterator: Any, current: Pass, window: Window) -> Any:
+    asked_ns = perf_counter_ns()
+    batch = original(iterator)
+    task = delivered_task(iterator, current.receiver) if current.receiver else iterator._num_yielded - 1
+    was_open = window.is_open
+    was_marked = window.delivered(task, getattr(iterator, "_task_info", ()))
+    if was_open and (chosen := inspector()):
+        chosen.waited(Mark(current.loader.key, current.epoch, task) if was_marked else None, asked_ns)
+        if window.is_over:
+            chosen.rest()
+        else:
+            chosen.save_if_due()
+    return batch
+
+
+def finish() -> None:
+    """Workers save their profiles as they exit, for which torch's five seconds may not do."""
+    if chosen := inspector():
+        chosen.rest()
+    utils: Any = sys.modules["torch.utils.data._utils"]
+    usual_s, utils.MP_STATUS_CHECK_INTERVAL = utils.MP_STATUS_CHECK_INTERVAL, _SAVING_S
+    try:
+        stop_all_workers()
+    finally:
+        utils.MP_STATUS_CHECK_INTERVAL = usual_s
+
+
+@functools.cache
+def _finish_at_exit(pid: int) -> None:
+    """For a job that ends first. torch would end its persistent workers without warning."""
+    atexit.register(finish)
+    at_exit(finish)
