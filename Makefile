@@ -1,14 +1,36 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# A folder of real photographs for the benchmarks. Without it they use the built-in sample.
+# A folder of real photographs. Without it, the built-in sample is used.
 DATA ?=
+WORKERS ?=
+BATCH ?= 256
+PROFILES ?= profiles
+# make leaves a leading ~ as it is.
+override DATA := $(if $(filter ~/%,$(firstword $(DATA))),$(HOME)$(subst ^~,,^$(DATA)),$(DATA))
+SETTINGS = $(if $(DATA),"$(DATA)") -b $(BATCH) $(if $(WORKERS),-j $(WORKERS))
+FOLDER := $(PROFILES)/$(shell date +%Y%m%d-%H%M%S)-imagenet
 BENCH_DATA := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: demo test lint bench
+.PHONY: demo profile-imagenet test lint bench
 
 demo: $(VENV)/.base
 	$(BIN)/loadprof run
+
+profile-imagenet: $(VENV)/.base
+	$(BIN)/loadprof run $(SETTINGS) -o "$(FOLDER)"
+	$(BIN)/loadprof lines $(SETTINGS) -o "$(FOLDER)/lines"
+	$(BIN)/loadprof calls $(SETTINGS) -o "$(FOLDER)/calls"
+	$(BIN)/loadprof trace $(SETTINGS) -o "$(FOLDER)/trace"
+	@echo
+	@echo "Verdict$(if $(DATA),, on the built-in sample (give DATA=folder for your own images)):"
+	@$(BIN)/loadprof report "$(FOLDER)" | sed -n 1p
+	@echo
+	@echo "In $(FOLDER):"
+	@echo "  report.json        the verdict and every figure   loadprof report FOLDER"
+	@echo "  lines/lines.lprof  time by line                   loadprof report FOLDER/lines"
+	@echo "  calls/calls.prof   time by function               snakeviz FILE"
+	@echo "  trace/trace.json   the timeline                   https://ui.perfetto.dev"
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest
@@ -23,6 +45,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/sample.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/footprint.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/accuracy.py $(BENCH_DATA)
+	$(BIN)/python benchmarks/attach.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/overhead.py $(BENCH_DATA)
 
 $(VENV)/.base: setup.cfg

@@ -73,8 +73,8 @@ class Shell:
     def loadprof(self, *arguments, **options):
         return self.run(*LOADPROF, *arguments, **options)
 
-    def job(self, name, *arguments, before=(), **options):
-        return self.loadprof("run", *before, "--", sys.executable, JOBS / name, *arguments, **options)
+    def job(self, name, *arguments, before=(), verb="run", **options):
+        return self.loadprof(verb, *before, "--", sys.executable, JOBS / name, *arguments, **options)
 
 
 def is_live_member(process, session):
@@ -99,6 +99,10 @@ def save_image(path, mode="RGB", kind="JPEG", size=(96, 64)):
     pixels = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), dtype=np.uint8)
     Image.fromarray(pixels).convert(mode).save(path, kind)
     return path
+
+
+def line_of(job, text):
+    return next(number for number, line in enumerate((JOBS / job).read_text().splitlines(), 1) if text in line)
 
 
 def operations(loader):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from conftest import JOBS
+from conftest import line_of
 
 
 @pytest.fixture(scope="module")
@@ -55,12 +55,11 @@ def test_loaders_are_kept_apart_and_a_rebuilt_one_is_one(result):
 
 
 def test_names_point_at_the_users_line(result):
-    def line_of(text):
-        return next(n for n, line in enumerate((JOBS / "shapes.py").read_text().splitlines(), 1) if text in line)
-
-    assert result.by_dataset["Subclassed"]["name"] == f"shapes.py:{line_of('the subclassed line')}"
-    helper = line_of("return DataLoader(dataset, 4)")
-    assert result.by_dataset["Second"]["name"] == f"shapes.py:{helper} from shapes.py:{line_of('second = ')}"
+    assert result.by_dataset["Subclassed"]["name"] == f"shapes.py:{line_of('shapes.py', 'the subclassed line')}"
+    helper = line_of("shapes.py", "return DataLoader(dataset, 4)")
+    assert (
+        result.by_dataset["Second"]["name"] == f"shapes.py:{helper} from shapes.py:{line_of('shapes.py', 'second = ')}"
+    )
 
 
 def test_one_batch_gives_no_verdict(result):

@@ -1,58 +1,36 @@
 """Reading recordings, whole and damaged, and keeping secrets out of them."""
 
-import io
 import json
 import shutil
 import sys
 
 import pytest
+from damage import check_damaged
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadprof.cli.output import report_of
+from loadprof.api import runs
 from loadprof.errors import LoadprofError
 from loadprof.recording import events
-from loadprof.recording.reader import decode
-from loadprof.recording.redaction import redact_command
+from loadprof.recording.reader import decode, read_recording
+from loadprof.recording.redaction import redact_command, redact_source
 from loadprof.recording.run_folder import create_run, find_run
-from loadprof.report import terminal
 from loadprof.report.json_report import render_json
 
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3), st.lists, max_leaves=5
-)
+
+def report_of(run):
+    return runs.report_of(read_recording(run))
 
 
-@pytest.fixture(scope="module")
-def run(module_shell):
+@pytest.fixture(scope="module", params=["run", "lines", "calls", "trace"])
+def run(request, module_shell):
     script = "import torch; l = torch.utils.data.DataLoader(range(90), 3, num_workers=2); list(l); list(l)"
-    return module_shell.loadprof("run", "--", sys.executable, "-c", script, "--token", "hunter2").run
+    return module_shell.loadprof(request.param, "--", sys.executable, "-c", script, "--token", "hunter2").run
 
 
 @given(data=st.data())
 def test_a_damaged_run_gives_a_report_or_a_clear_error(run, tmp_path_factory, data):
-    copy = shutil.copytree(run, tmp_path_factory.mktemp("damaged") / "run")
-    for path in data.draw(st.lists(st.sampled_from(sorted(copy.glob("recording/*.jsonl"))), max_size=3)):
-        lines = path.read_bytes().splitlines(keepends=True) or [b""]
-        at = data.draw(st.integers(0, 999)) % len(lines)
-        damage = data.draw(st.sampled_from(["cut", "drop", "field"]))
-        if damage == "cut":
-            lines[at:] = [lines[at][:20]]
-        elif damage == "drop" or not decode(lines[at]):
-            del lines[at]
-        else:
-            fields = json.loads(lines[at])
-            fields[sorted(fields)[data.draw(st.integers(0, 99)) % len(fields)]] = data.draw(json_values)
-            lines[at] = json.dumps(fields).encode() + b"\n"
-        path.write_bytes(b"".join(lines))
-    try:
-        report = report_of(copy)
-    except LoadprofError as error:
-        assert "Upgrade loadprof" in str(error)
-    else:
-        assert json.loads(render_json(report))["schema"] == 1
-        for loader in report.loaders:
-            terminal.show(report, loader, io.StringIO())
+    check_damaged(run, tmp_path_factory, data)
 
 
 def test_a_run_survives_being_copied_through_other_systems(run, tmp_path):
@@ -60,7 +38,9 @@ def test_a_run_survives_being_copied_through_other_systems(run, tmp_path):
     for path in list(copy.glob("recording/*.jsonl")):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
         path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
-    assert (report_of(copy).loaders, report_of(copy).notes) == (report_of(run).loaders, [])
+    assert render_json(report_of(copy)).replace(json.dumps(str(copy)), json.dumps(str(run))) == render_json(
+        report_of(run)
+    )
 
 
 def test_a_run_from_a_newer_format_is_refused(tmp_path):
@@ -83,10 +63,10 @@ def test_garbage_is_no_event(line):
 
 def test_runs_made_in_the_same_second_are_kept_apart(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runs = [create_run("../a b:c", None) for _ in range(3)]
-    assert len(set(runs)) == 3
-    assert {run.parent.name for run in runs} == {"profiles"}
-    assert find_run(None) == runs[-1]
+    made = [create_run("../a b:c", None) for _ in range(3)]
+    assert len(set(made)) == 3
+    assert {run.parent.name for run in made} == {"profiles"}
+    assert find_run(None) == made[-1]
 
 
 def test_a_secret_on_the_command_line_is_in_no_file(run):
@@ -114,3 +94,9 @@ def test_secrets_are_redacted(words):
 def test_ordinary_options_are_not_redacted():
     words = ["python", "train.py", "--tokenizer", "gpt2", "--max-tokens=5", "--lr", "0.1"]
     assert redact_command(words) == " ".join(words)
+
+
+def test_source_keeps_its_code_and_loses_its_secrets():
+    ordinary = 'rows = sorted(rows, key=len)[row["key"] == "a"]'
+    assert redact_source(ordinary) == ordinary
+    assert "hunter2" not in redact_source('connect(password="hunter2hunter2", url="https://me:hunter2@example.com")')

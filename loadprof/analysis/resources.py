@@ -24,10 +24,15 @@ def usage_by_pid(recording: Recording) -> UsageByPid:
     return dict(looks)
 
 
-def processes_of(data: LoaderData, looks: UsageByPid) -> list[ProcessUsage]:
+def pids_of(data: LoaderData) -> dict[int | None, list[int]]:
+    """By worker number, and None for the consumer."""
     pids: dict[int | None, list[int]] = {None: [data.consumer.pid] if data.consumer else []}
     for process in sorted(data.workers, key=lambda process: process.worker or 0):
         pids.setdefault(process.worker, []).append(process.pid)
+    return pids
+
+
+def processes_of(pids: dict[int | None, list[int]], looks: UsageByPid) -> list[ProcessUsage]:
     return [_usage(worker, own, [looks[pid] for pid in own if pid in looks]) for worker, own in pids.items()]
 
 

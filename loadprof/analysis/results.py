@@ -68,21 +68,31 @@ class ProcessUsage:
 
 
 @dataclass(frozen=True)
+class HotLine:
+    file: str
+    line: int
+    function: str
+    source: str
+    stage: str
+    share: float
+
+
+@dataclass(frozen=True)
 class LoaderReport:
     name: str
     rank: int
-    dataset: str
-    style: str
+    dataset: str | None
+    style: str | None
     workers: int
     batch_size: int | None
     prefetch: int | None
-    persistent_workers: bool
-    pin_memory: bool
+    persistent_workers: bool | None
+    pin_memory: bool | None
     start_method: str | None
-    epochs: int
-    batches: int
+    epochs: int | None
+    batches: int | None
     samples: int | None
-    steady_state: bool
+    steady_state: bool | None
     samples_per_s: float | None
     samples_per_s_low: float | None
     samples_per_s_high: float | None
@@ -98,12 +108,16 @@ class LoaderReport:
     max_speedup_from_bottleneck: float | None
     stages: dict[str, Time]
     operations: list[Operation]
-    detailed_samples: int
+    detailed_samples: int | None
     ipc: Ipc | None
     page_cache_share: float | None
     inner_loaders: list[str]
     prefetched_by_thread: bool
     processes: list[ProcessUsage]
+    # From `attach` alone.
+    stacks: int | None = None
+    close_second: str | None = None
+    hot_lines: list[HotLine] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

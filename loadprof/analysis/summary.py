@@ -14,7 +14,6 @@ from loadprof.analysis.gaps import Gaps, measure_gaps, startup_waits
 from loadprof.analysis.loader_data import LoaderData, gather
 from loadprof.analysis.naming import name_loaders
 from loadprof.analysis.results import (
-    KEEPS_UP,
     Finding,
     LoaderReport,
     Operation,
@@ -24,13 +23,10 @@ from loadprof.analysis.results import (
 )
 from loadprof.analysis.run_info import notes_of, run_info
 from loadprof.analysis.throughput import Throughput, Timeline, behind_relay, measure, timeline_of
-from loadprof.analysis.verdict import Verdict, by_stage, judge
+from loadprof.analysis.verdict import Verdict, by_stage, judge, verdict_fields
 from loadprof.analysis.work import Work, measure_work
 from loadprof.recording import events
 from loadprof.recording.reader import Recording
-
-# Past this, a consumer that does next to nothing makes the ratio a matter of noise.
-_LARGEST_SPEEDUP = 1000
 
 
 @dataclass
@@ -141,7 +137,7 @@ def _report(
     rate = throughput.samples_per_s if counted else None
     margin = throughput.margin
     stages, operations = stages_and_operations(loader.work, loader.gaps, real_epochs, samples, data.sees_run_queue)
-    processes = resources.processes_of(data, looks)
+    processes = resources.processes_of(resources.pids_of(data), looks)
     lost_ns = (verdict.lost_ns if verdict else throughput.wait_ns_per_sample) * samples
     # One batch shows what it cost, but not whether the loader would keep up.
     verdict = verdict if len(timeline.epoch) > 1 else None
@@ -159,16 +155,9 @@ def _report(
         wait_ms=Percentiles(*(np.percentile(throughput.waits_ns, [50, 95, 99]) / 1e6).tolist()),
         first_batch_s=loader.gaps.first_batch_ns / 1e9,
         epoch_gap_s=loader.gaps.gap_ns / 1e9 if loader.gaps.gap_ns is not None and real_epochs else None,
-        lost_share=verdict.lost_share if verdict else None,
+        **verdict_fields(verdict),
         lost_s=lost_ns / 1e9,
         lost_share_of_job=min(1.0, lost_ns / job_ns),
-        bottleneck=verdict.bottleneck if verdict else None,
-        max_speedup=_speedup(verdict, verdict.lost_ns) if verdict else None,
-        max_speedup_from_bottleneck=(
-            _speedup(verdict, verdict.saved_ns[verdict.bottleneck])
-            if verdict and verdict.bottleneck != KEEPS_UP
-            else None
-        ),
         stages=stages,
         operations=operations,
         detailed_samples=loader.work.detailed_samples,
@@ -178,10 +167,6 @@ def _report(
         prefetched_by_thread=loader.relayed is not None,
         processes=processes,
     )
-
-
-def _speedup(verdict: Verdict, saved_ns: float) -> float:
-    return verdict.period_ns / max(verdict.period_ns - saved_ns, verdict.period_ns / _LARGEST_SPEEDUP)
 
 
 def _reads_local_files(stages: dict[str, Time], operations: list[Operation]) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from loadprof.analysis.attribution import Costs
 from loadprof.analysis.gaps import Gaps
@@ -19,6 +20,9 @@ from loadprof.analysis.work import Work
 
 # Below this, the best possible fix gains about as much as two runs differ.
 LEAST_LOST_SHARE = 0.10
+
+# Past this, a consumer that does next to nothing makes the ratio a matter of noise.
+_LARGEST_SPEEDUP = 1000
 
 ByStage = dict[str, float]
 
@@ -41,6 +45,23 @@ class Verdict:
         saved_ns = {stage: min(ns, lost_ns) for stage, ns in self.saved_ns.items()}
         bottleneck = KEEPS_UP if lost_ns / self.period_ns < LEAST_LOST_SHARE else self.bottleneck
         return Verdict(bottleneck, self.period_ns, lost_ns, saved_ns)
+
+
+def verdict_fields(verdict: Verdict | None) -> dict[str, Any]:
+    """Those of a loader's report."""
+
+    def speedup(period_ns: float, saved_ns: float) -> float:
+        return period_ns / max(period_ns - saved_ns, period_ns / _LARGEST_SPEEDUP)
+
+    lags = verdict is not None and verdict.bottleneck != KEEPS_UP
+    return {
+        "lost_share": verdict and verdict.lost_share,
+        "bottleneck": verdict and verdict.bottleneck,
+        "max_speedup": verdict and speedup(verdict.period_ns, verdict.lost_ns),
+        "max_speedup_from_bottleneck": (
+            speedup(verdict.period_ns, verdict.saved_ns[verdict.bottleneck]) if verdict and lags else None
+        ),
+    }
 
 
 def by_stage(costs: Costs) -> ByStage:

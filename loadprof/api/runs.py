@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 from loadprof.analysis import deep
+from loadprof.analysis.attached import summarise_attached
 from loadprof.analysis.deep_results import CallsReport, DeepReport, LinesReport, TraceReport
 from loadprof.analysis.lines import merged_lines, summarise_lines
 from loadprof.analysis.results import Report
+from loadprof.analysis.sampled_work import all_samples
 from loadprof.analysis.summary import summarise
 from loadprof.analysis.trace import lay_out
 from loadprof.diagnosis.failures import find_failures
@@ -22,8 +23,10 @@ from loadprof.recording import events, run_folder
 from loadprof.recording.reader import Recording
 from loadprof.report import deep_terminal, terminal
 from loadprof.report.chrome_trace import render_trace
+from loadprof.report.flame import render_flame, render_speedscope
 from loadprof.report.json_report import render_json
 from loadprof.report.screen import Screen
+from loadprof.report.writing import write_text
 
 AnyReport = Report | DeepReport
 
@@ -31,6 +34,8 @@ AnyReport = Report | DeepReport
 def report_of(recording: Recording) -> AnyReport:
     launched, findings = recording.first(events.Launched), find_failures(recording)
     match launched.verb if launched else "run":
+        case "attach":
+            return summarise_attached(recording)
         case "lines":
             return summarise_lines(recording, findings)
         case "calls":
@@ -75,7 +80,10 @@ def _files(recording: Recording, report: AnyReport) -> Iterator[tuple[str, bytes
     yield run_folder.REPORT_JSON, render_json(report).encode()
     if is_empty(report):
         return
-    if isinstance(report, LinesReport):
+    if (watched := recording.last(events.Watched)) and (samples := all_samples(recording)):
+        yield run_folder.FLAME_SVG, render_flame(samples).encode()
+        yield run_folder.SPEEDSCOPE_JSON, render_speedscope(samples, watched.seconds).encode()
+    elif isinstance(report, LinesReport):
         yield run_folder.LINES_LPROF, lprof_bytes(merged_lines(recording))
     elif isinstance(report, TraceReport):
         yield run_folder.TRACE_JSON, render_trace(lay_out(recording)).encode()
@@ -88,13 +96,7 @@ def _files(recording: Recording, report: AnyReport) -> Iterator[tuple[str, bytes
 
 
 def write_json(report: AnyReport, path: str | Path) -> None:
-    if path == "-":
-        sys.stdout.write(render_json(report))
-        return
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(render_json(report), encoding="utf-8")
-    except OSError as error:
-        raise LoadprofError(
-            f"cannot write {path} ({error.strerror}). Try elsewhere: loadprof report {report.run.folder} --json FILE"
-        ) from None
+        write_text(render_json(report), path)
+    except LoadprofError as error:
+        raise LoadprofError(f"{error} Try elsewhere: loadprof report {report.run.folder} --json FILE") from None

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from loadprof import __version__
+from loadprof.cli.attach import attach
 from loadprof.cli.calls import calls
 from loadprof.cli.lines import lines
 from loadprof.cli.report import report
@@ -31,7 +32,7 @@ class _Verbs(click.Group):
 @click.group(
     "loadprof",
     cls=_Verbs,
-    commands=[run, lines, calls, trace, report],
+    commands=[run, lines, calls, trace, attach, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="loadprof")
@@ -44,4 +45,5 @@ def main() -> None:
       loadprof run my_data.py:make_loader   your loader or dataset
       loadprof run -- python train.py       your job, unchanged
       loadprof lines --target transforms    the lines that cost most
+      loadprof attach PID                   a job that is already running
     """

@@ -42,6 +42,7 @@ def look_at(process: psutil.Process, with_pss: bool) -> Usage:
         threads=threads,
         descriptors=_signal(getattr(process, "num_fds", None)),
         affinity_cpus=affinity_cpus(process.pid),
+        main_thread_cpu_ns=scheduler[0] if scheduler else None,
     )
 
 

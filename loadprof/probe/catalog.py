@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from loadprof.recording.events import CALL, CONVERT, DECODE, POOL, READ, SHARE, WAIT
@@ -78,6 +79,9 @@ ROWS = (
     Row(SHARE, "copy to shared memory", "torch", "Tensor.share_memory_ UntypedStorage._new_shared"),
 )
 
+# Their rows are native code, of which a stack shows only the calling line.
+NATIVE_MODULES = ("cv2", "simplejpeg", "av", "builtins", "io", "os", "socket", "time")
+
 # An exception that passed through one of these is about a file.
 DECODER_MODULES = (
     *("PIL", "torchvision.io", "torchcodec", "simplejpeg", "h5py", "soundfile", "av."),
@@ -102,3 +106,6 @@ TRANSFORM_CALLS = (
     ("albumentations.core.composition", "BaseCompose+.__call__"),
     ("albumentations.core.transforms_interface", "BasicTransform+.__call__"),
 )
+# Names under which transforms are kept, and names of functions that are transforms.
+TRANSFORM_ATTRIBUTE = re.compile(r"transform|augment|(?<![a-z])(augs?|tfms?|tfs?|xforms?)(?![a-z])", re.I)
+TRANSFORM_FUNCTION = re.compile(r"(?!_*(get|build|make|create))(.*(transform|augment))", re.I)

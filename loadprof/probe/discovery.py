@@ -6,7 +6,6 @@ The search follows attributes, containers, closures, and the globals that the us
 from __future__ import annotations
 
 import functools
-import re
 import sys
 from collections import deque
 from collections.abc import Hashable, Iterator
@@ -24,7 +23,7 @@ from types import (
 from typing import Any
 
 from loadprof.probe import labels
-from loadprof.probe.catalog import FUNCTIONAL_MODULES, TRANSFORM_PACKAGES
+from loadprof.probe.catalog import FUNCTIONAL_MODULES, TRANSFORM_ATTRIBUTE, TRANSFORM_FUNCTION, TRANSFORM_PACKAGES
 from loadprof.probe.hooks import Hook, can_swap_code, hook_entry, hook_function
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.spans import Labeller, spanned
@@ -48,8 +47,6 @@ _NOT_SEARCHED = (
     "PIL",
     "typing",
 )
-_TRANSFORM_ATTRIBUTE = re.compile(r"transform|augment|(?<![a-z])(augs?|tfms?|tfs?|xforms?)(?![a-z])", re.I)
-_TRANSFORM_FUNCTION = re.compile(r"(?!_*(get|build|make|create))(.*(transform|augment))", re.I)
 
 
 class Role(IntEnum):
@@ -123,7 +120,7 @@ class _Search:
     def _function(self, function: FunctionType, role: Role, is_method: bool) -> None:
         code = function.__code__
         is_users = is_user_file(code.co_filename)
-        if is_users and _TRANSFORM_FUNCTION.match(function.__name__):
+        if is_users and TRANSFORM_FUNCTION.match(function.__name__):
             role = Role.TRANSFORM
         # What a library's transform keeps for itself is no operation of the user's.
         is_internal = str(function.__module__).startswith(TRANSFORM_PACKAGES) and (is_method or code.co_name[0] == "_")
@@ -223,7 +220,7 @@ class _Search:
 
 
 def _role_under(name: Any, role: Role) -> Role:
-    return Role.TRANSFORM if type(name) is str and _TRANSFORM_ATTRIBUTE.search(name) else role
+    return Role.TRANSFORM if type(name) is str and TRANSFORM_ATTRIBUTE.search(name) else role
 
 
 def _some(items: Any, length: int) -> list[Any]:

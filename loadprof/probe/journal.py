@@ -10,6 +10,7 @@ import socket
 import sys
 import threading
 import traceback
+from array import array
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter_ns, thread_time_ns
@@ -40,7 +41,7 @@ class Journal:
         self._writer: Writer | None = None
         self._opened_ns = 0
         self._events: deque[Any] = deque()
-        self._tables: dict[tuple[str, str], list[int]] = {}
+        self._tables: dict[tuple[str, str], array[int]] = {}
         self._flushing = threading.Lock()
         self.before_flush: list[Callable[[], None]] = []
         self.flush_due_ns = 0
@@ -73,9 +74,9 @@ class Journal:
         self.add(event)
         self.flush()
 
-    def table(self, loader: str, name: str) -> list[int]:
-        """A list to `extend` with whole rows, which is safe from any thread."""
-        return self._tables.setdefault((loader, name), [])
+    def table(self, loader: str, name: str) -> array[int]:
+        """To `extend` with whole rows, which is safe from any thread. Kept integers would scatter the job's heap."""
+        return self._tables.setdefault((loader, name), array("q"))
 
     def flush(self) -> None:
         if self.when_ended and session.folder and self._has_ended(session.folder):
@@ -107,7 +108,7 @@ class Journal:
         for (loader, name), table in list(self._tables.items()):
             if values := table[:]:
                 del table[: len(values)]
-                pending.append(events.Rows(loader, name, values))
+                pending.append(events.Rows(loader, name, values.tolist()))
         return pending
 
 

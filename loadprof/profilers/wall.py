@@ -66,6 +66,10 @@ class WallProfiler(Profiler[Timing]):
 
     def _stop(self, started_ns: int) -> None:
         wall_ns = perf_counter_ns() - started_ns
-        shift = max(0, wall_ns.bit_length() - _LEADING_BITS)
         with self._lock:
-            self._tally.count((wall_ns >> shift << shift,), 1, wall_ns)
+            self.count_run(self._tally, wall_ns)
+
+    @staticmethod
+    def count_run(tally: Tally, wall_ns: int) -> None:
+        shift = max(0, wall_ns.bit_length() - _LEADING_BITS)
+        tally.count((wall_ns >> shift << shift,), 1, wall_ns)

@@ -57,6 +57,12 @@ SHARE = "share"
 LABELLED = "span:"  # By `loadprof.span`. The stage that the user gave, if any, follows.
 PART = "part"  # In a trace. Its name is one of these:
 SAMPLER, FETCH, COLLATE, PICKLE, RECEIVE, PIN, NEXT = "sampler", "fetch", "collate", "pickle", "receive", "pin", "next"
+# Only in sampled stacks: a worker with no task, starting or stopping workers, receiving in the pin thread, and a
+# loop that waits for a prefetching thread.
+IDLE, START, PIN_RECEIVE, RELAYED = "idle", "start", "pin receive", "relayed"
+
+# File, line, function, the line's text if it is the user's, and whether it is.
+StackFrame = tuple[str, int, str, str, bool]
 
 # The index of its parent in the same list (-1 for none), kind, name, calls, and self time.
 Span = tuple[int, str, str, int, int, int, int]
@@ -200,6 +206,7 @@ class Usage:
     threads: int | None
     descriptors: int | None
     affinity_cpus: int | None
+    main_thread_cpu_ns: int | None = None
 
 
 @dataclass(frozen=True)
@@ -279,6 +286,28 @@ class Activities:
 
 
 @dataclass(frozen=True)
+class Watched:
+    seconds: float
+    native: bool
+
+
+@dataclass(frozen=True)
+class Stacks:
+    """What `attach` saw of one process. Its last for a process holds all."""
+
+    pid: int
+    consumer_pid: int
+    rank: int
+    seconds: float  # That it lived while the job was watched.
+    rounds: int  # How often it was sampled.
+    most_workers: int  # At one time.
+    is_prefetched: bool  # Only background threads iterate loaders.
+    frames: list[StackFrame]
+    # A part, how often it was seen, the frame that iterates the loader, its own frames, and its spans' kinds and names.
+    rows: list[tuple[str, int, int, list[int], list[tuple[str, str]]]]
+
+
+@dataclass(frozen=True)
 class Exited:
     status: int
 
@@ -287,7 +316,7 @@ EVENT_TYPES: dict[str, type] = {
     event_type.__name__: event_type
     for event_type in (
         *(Process, Loader, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
-        *(Fetches, CallTimes, LineTimes, Source, Intervals, Activities),
+        *(Fetches, CallTimes, LineTimes, Source, Intervals, Activities, Watched, Stacks),
         *(Machine, Usage, SharedMemory, Launched, Exited),
     )
 }

@@ -49,6 +49,9 @@ class Recording:
     def first(self, event_type: type[Event]) -> Event | None:
         return next(iter(self.all(event_type)), None)
 
+    def last(self, event_type: type[Event]) -> Event | None:
+        return next(reversed(self.all(event_type)), None)
+
 
 def read_recording(run: Path) -> Recording:
     try:
@@ -94,6 +97,10 @@ def _is_whole(event: Any) -> bool:
         return event.table in events.COLUMNS and len(event.values) % len(events.COLUMNS[event.table]) == 0
     if isinstance(event, events.Detail):
         return all(-1 <= span[0] < position for position, span in enumerate(event.spans))
+    if isinstance(event, events.Stacks):
+        numbers = [number for _, _, site, frames, _ in event.rows for number in (site, *frames)]
+        is_known = all(number >= 0 for row in event.rows for number in (row[1] - 1, *row[3]))
+        return is_known and event.rounds >= 0 and max(numbers, default=-1) < len(event.frames)
     return True
 
 
@@ -106,8 +113,8 @@ def _check_for(hint: Any) -> Callable[[Any], bool]:
     if hint == list[int]:  # Nearly all of a recording, so it is checked without a call per value.
         return lambda value: (
             type(value) is list
-            and set(map(type, value)) == {int}
-            and events.UNKNOWN <= min(value) <= max(value) <= _LARGEST_INTEGER
+            and set(map(type, value)) <= {int}
+            and events.UNKNOWN <= min(value, default=0) <= max(value, default=0) <= _LARGEST_INTEGER
         )
     origin = typing.get_origin(hint)
     parts = [_check_for(part) for part in typing.get_args(hint)]

@@ -27,6 +27,8 @@ _SHORTEST_S = 0.5
 def headline(report: Report, loader: LoaderReport) -> str:
     several = len(report.loaders) > 1
     subject = f"Loader {loader.name}" if several else "The loader"
+    if report.run.verb == "attach" and loader.stacks is None:
+        return "No verdict: the job's stacks could not be read, so this is only what its processes used."
     if loader.bottleneck is None or loader.max_speedup is None:
         return (
             f"No verdict: too little of {subject[0].lower()}{subject[1:]} was recorded to tell whether it is the limit."
@@ -47,12 +49,13 @@ def headline(report: Report, loader: LoaderReport) -> str:
         )
     whole = f", and a loader that kept up {speedup(loader.max_speedup)}" if loader.max_speedup < 20 else ""
     in_job = f" That wait is {percent(loader.lost_share_of_job)} of the job." if several else ""
-    return f"{subject} is the limit, and {loader.bottleneck} is the cause: {waits}; {gain}{whole}.{in_job}"
+    close = f", with {loader.close_second} too close behind to tell them apart" if loader.close_second else ""
+    return f"{subject} is the limit, and {loader.bottleneck} is the cause{close}: {waits}; {gain}{whole}.{in_job}"
 
 
 def caveats(report: Report, loader: LoaderReport) -> list[str]:
     notes = []
-    if not loader.steady_state:
+    if loader.steady_state is False:
         notes.append("Epochs were too short for a steady state, so the figures include filling the pipeline.")
     elif (loader.samples or 0) < _SHORTEST_S * (loader.samples_per_s or 0):
         notes.append(f"The loader ran for under {_SHORTEST_S} s, so the figures are rough.")
@@ -62,6 +65,9 @@ def caveats(report: Report, loader: LoaderReport) -> list[str]:
         notes.append(f"{percent(loader.page_cache_share)} of reads came from the page cache, which flatters storage.")
     if loader.inner_loaders:
         notes.append(f"Its dataset iterates {', '.join(loader.inner_loaders)}, whose stages are counted there.")
+    if loader.stacks:
+        points = f"{100 / loader.stacks**0.5:.0f}"
+        notes.append(f"Shares are good to about {points} points; more --seconds narrows that. See also flame.svg.")
     if report.run.stopped:
         notes.append(f"loadprof stopped the command {report.run.stopped}.")
     return [*report.notes, *notes]
@@ -77,6 +83,8 @@ def next_step(report: Report, loader: LoaderReport) -> tuple[str, str]:
         target = [run.target or "python train.py"] if run.target or run.is_command else []
         return " ".join(["loadprof", verb, *([*options, "--", *target] if run.is_command else [*target, *options])])
 
+    if run.verb == "attach" and loader.stacks is None:
+        return again(), "needs no rights"
     if loader.bottleneck == KEEPS_UP and lagging:
         return (
             f"loadprof report {shlex.quote(run.folder)} --loader {shlex.quote(lagging[0].name)}",

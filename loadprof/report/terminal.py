@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from rich.table import Table
@@ -9,23 +10,14 @@ from rich.text import Text
 
 from loadprof.analysis.results import KEEPS_UP, LoaderReport, Overhead, ProcessUsage, Report, Time
 from loadprof.report import sentences
+from loadprof.report.colours import STAGE_COLOURS
 from loadprof.report.screen import Screen, clipped, new_table
 from loadprof.units import MISSING, count, duration, number, percent, size
 
-_STAGE_COLOURS = {
-    "sampler": "bright_black",
-    "read": "blue",
-    "decode": "dark_orange",
-    "augment": "green",
-    "dataset": "cyan",
-    "collate": "yellow",
-    "ipc": "magenta",
-    "pin": "red",
-    "startup": "bright_blue",
-}
 _BAR_CELLS = 16
 _NAME_WIDTH = 28
 _MOST_OPERATIONS = 8
+_MOST_HOT_LINES = 5
 _MOST_WORKERS = 4
 _MOST_OTHER_LOADERS = 4
 _LEAST_SHARE = 0.01
@@ -38,8 +30,16 @@ def show(screen: Screen, report: Report, loader: LoaderReport) -> None:
     for text in _loader_lines(report, loader):
         screen.line(text)
     screen.line()
-    screen.table(_stage_table(loader, screen.is_fancy))
-    screen.line()
+    if any(time.share for time in loader.stages.values()):
+        screen.table(_stage_table(loader, screen.is_fancy))
+        screen.line()
+    if hot_lines := [line for line in loader.hot_lines[:_MOST_HOT_LINES] if line.share >= _LEAST_SHARE]:
+        table = new_table("share", "<stage", "<your hottest lines")
+        for line in hot_lines:
+            text = f"{os.path.basename(line.file)}:{line.line}  {line.source or line.function}"
+            table.add_row(percent(line.share), line.stage, clipped(text, screen.width - 16))
+        screen.table(table)
+        screen.line()
     screen.table(_process_table(loader))
     for text in _resource_lines(report, loader):
         screen.line(text)
@@ -54,9 +54,9 @@ def show(screen: Screen, report: Report, loader: LoaderReport) -> None:
 
 
 def _overhead_text(overhead: Overhead) -> str:
-    if overhead.probe_ms is None:
+    if overhead.probe_ms is None and overhead.sampler_ms is None:
         return MISSING
-    spent = duration((overhead.probe_ms + (overhead.sampler_ms or 0)) / 1000)
+    spent = duration(((overhead.probe_ms or 0) + (overhead.sampler_ms or 0)) / 1000)
     # In a run of a few milliseconds, the share only shows how short it was.
     return f"{overhead.share:.1%} ({spent} of CPU)" if overhead.share and overhead.share < 0.2 else f"{spent} of CPU"
 
@@ -67,6 +67,10 @@ def _has_ranks(report: Report) -> bool:
 
 def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
     rank = f" (rank {loader.rank})" if _has_ranks(report) else ""
+    if report.run.verb == "attach":
+        stacks = f", {count(loader.stacks, 'stack')} at work" if loader.stacks else ""
+        yield f"{loader.name}{rank}: {count(loader.workers, 'worker')}{stacks}"
+        return
     method = f" ({loader.start_method})" if loader.start_method else ""
     batch = f", batch {loader.batch_size}" if loader.batch_size else ""
     epochs = f", {count(loader.epochs, 'epoch')}" if loader.epoch_gap_s is not None else ""
@@ -88,7 +92,10 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
 
 
 def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
-    table = new_table("<stage, operation", "ms/sample", "share", "", "on CPU", "queued", "blocked")
+    is_timed = any(time.ms_per_sample is not None for time in loader.stages.values())
+    headers = ("ms/sample", "share", "", "on CPU", "queued", "blocked")
+    shown = slice(None) if is_timed else slice(1, 3)
+    table = new_table("<stage, operation", *headers[shown])
     stages = {stage: time for stage, time in loader.stages.items() if time.share is not None}
     longest = max((time.share or 0 for time in stages.values()), default=0) or 1
     operations = [operation for operation in loader.operations if (operation.share or 0) >= _LEAST_SHARE]
@@ -98,9 +105,9 @@ def _stage_table(loader: LoaderReport, fancy: bool) -> Table:
         shares = [part / time.ms_per_sample if part is not None and time.ms_per_sample else None for part in parts]
         is_stage = name == stage
         mark = ("█" if is_stage else "▒") if fancy else ("#" if is_stage else "-")
-        bar = Text(mark * round(_BAR_CELLS * (time.share or 0) / longest), _STAGE_COLOURS[stage])
-        cells = [number(time.ms_per_sample), percent(time.share)]
-        table.add_row(clipped(name, _NAME_WIDTH), *cells, bar, *map(percent, shares), style=style)
+        bar = Text(mark * round(_BAR_CELLS * (time.share or 0) / longest), STAGE_COLOURS[stage])
+        cells: list[str | Text] = [number(time.ms_per_sample), percent(time.share), bar, *map(percent, shares)]
+        table.add_row(clipped(name, _NAME_WIDTH), *cells[shown], style=style)
 
     for stage, time in sorted(stages.items(), key=lambda item: -(item[1].share or 0)):
         add(stage, time, stage, "bold" if stage == loader.bottleneck else "")

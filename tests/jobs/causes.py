@@ -1,6 +1,9 @@
 """One loader for each cause, named by its dataset. Each cause dwarfs all else, so noise cannot flip it."""
 
+import functools
 import io
+import os
+import select
 import subprocess
 import sys
 import time
@@ -9,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from endless import set_rights
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler
 
@@ -53,8 +57,6 @@ class SlowRead(Cheap):
 
 class HiddenRead(Cheap):
     def __getitem__(self, index):
-        import select
-
         select.select([], [], [], 0.01)
         return index
 
@@ -221,22 +223,50 @@ def pin_slowly(tensor):
     return tensor
 
 
-for kind in (SlowRead, HiddenRead, SlowDecode, PooledDecode, SlowAugment, SleepyAugment, SlowDataset):
-    consume(kind())
-consume(RareHugeDecode(), batch_size=16)
-consume(SlowCollate(), collate_fn=slow_collate)
-consume(SlowSampler(), sampler=Dawdling())
-consume(ConsumerBound(), step_s=0.08)
-consume(RareSlowCollate(), collate_fn=collate_slowly_now_and_then)
-consume(Buffered(), step_s=0.001)
-consume(Subprocess(), batch_size=2)
-consume(PrefetchedAhead(), step_s=0.07, through=in_background)
-consume(PrefetchedBehind(), step_s=0.005, through=in_background)
-consume(Outer(), batch_size=None, num_workers=0)
+PLAIN = (SlowRead, HiddenRead, SlowDecode, PooledDecode, SlowAugment, SleepyAugment, SlowDataset)
+CASES = {
+    **{kind: {} for kind in PLAIN},
+    RareHugeDecode: {"batch_size": 16},
+    SlowCollate: {"collate_fn": slow_collate},
+    SlowSampler: {"sampler": Dawdling()},
+    ConsumerBound: {"step_s": 0.08},
+    RareSlowCollate: {"collate_fn": collate_slowly_now_and_then},
+    Buffered: {"step_s": 0.001},
+    Subprocess: {"batch_size": 2},
+    PrefetchedAhead: {"step_s": 0.07, "through": in_background},
+    PrefetchedBehind: {"step_s": 0.005, "through": in_background},
+    Outer: {"batch_size": None, "num_workers": 0},
+}
 if WORKERS:
-    consume(ManyTensors(), collate_fn=list)
-    consume(BigArrays(), collate_fn=list)
-    consume(Restarts(), epochs=3, step_s=0.02, worker_init_fn=slow_init)
+    CASES[ManyTensors] = CASES[BigArrays] = {"collate_fn": list}
+    CASES[Restarts] = {"epochs": 3, "step_s": 0.02, "worker_init_fn": slow_init}
+
+
+def serve():
+    """For `attach`: iterate the case that is named on standard input, until the next is."""
+
+    def until_told(loader, through):
+        for batch in through(loader):
+            yield batch
+            if select.select([sys.stdin], [], [], 0)[0]:
+                return
+
+    set_rights()
+    os.register_at_fork(after_in_child=set_rights)
+    Cheap.length = 1_000_000
+    for name in sys.stdin:
+        options = CASES[globals()[name.strip()]]
+        through = functools.partial(until_told, through=options.get("through", iter))
+        print("ready", flush=True)
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            consume(globals()[name.strip()](), **{**options, "epochs": 1, "through": through})
+    sys.exit()
+
+
+if "serve" in sys.argv:
+    serve()
+for kind, options in CASES.items():
+    consume(kind(), **options)
 if hasattr(torch, "accelerator"):
     pretence = {"is_available": lambda: True, "current_device_index": lambda: 0, "set_device_index": lambda _: None}
     with mock.patch.multiple(torch.accelerator, **pretence), mock.patch.object(torch.Tensor, "pin_memory", pin_slowly):
