@@ -26,6 +26,9 @@ def answer_times():
             "loadprof run, making the sample": seconds(LOADPROF, "run", cwd=scratch),
             "loadprof run": seconds(LOADPROF, "run", cwd=scratch),
             "loadprof report": seconds(LOADPROF, "report", cwd=scratch),
+            "loadprof lines --target transforms": seconds(LOADPROF, "lines", "--target", "transforms", cwd=scratch),
+            "loadprof calls": seconds(LOADPROF, "calls", cwd=scratch),
+            "loadprof trace": seconds(LOADPROF, "trace", cwd=scratch),
             "import torchvision, for scale": seconds(sys.executable, "-c", "import torchvision", cwd=scratch),
         }
 
@@ -51,7 +54,7 @@ def main():
     rounds = [answer_times() for _ in range(ROUNDS)]
     for name in rounds[0]:
         times = [one[name] for one in rounds]
-        print(f"{name:32} {statistics.median(times):6.2f} s (slowest {max(times):.2f})", flush=True)
+        print(f"{name:36} {statistics.median(times):6.2f} s (slowest {max(times):.2f})", flush=True)
     for workload in ("32x32", "tensors-j2", "imagenet"):
         pairs = [[worker_memory(tool, workload, folder) for tool in ("plain", "loadprof")] for _ in range(ROUNDS)]
         added = [(probed - plain) / 1e6 for plain, probed in pairs]

@@ -157,5 +157,5 @@ def test_the_users_error_is_theirs_alone(shell):
 
 def test_it_works_as_typed_on_the_sample(shell):
     result = shell.loadprof("lines", "--target", "transforms")
-    assert "img.resize(" in result.report["lines"][0]["source"]
-    assert result.report["lines"][0]["hits"] == result.report["window"]["samples"]
+    (resize,) = [row for row in result.report["lines"][:5] if "img.resize(" in row["source"]]
+    assert (resize["hits"], resize["transform"]) == (result.report["window"]["samples"], "RandomResizedCrop")

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import multiprocessing
 import multiprocessing.queues
+import multiprocessing.reduction
 import multiprocessing.util
 import os
 import pickle
@@ -85,12 +86,12 @@ class Ledger:
         """`with timed():` makes a profiler each time. Only their sum is kept."""
         self._closed[profiler.account.group].merge(profiler.tally())
 
-    def will_change(self) -> None:
+    def note_change(self) -> None:
         self._changed = True
         if not self._saves_at_exit and self._is_worker():
             self._saves_at_exit = True
             multiprocessing.util.Finalize(None, self.save, exitpriority=100)
-            _save_before_put()
+            _save_before_sending()
 
     def save(self) -> None:
         if self._changed and self._is_worker():
@@ -146,14 +147,18 @@ ledger = Ledger()
 
 
 @functools.cache
-def _save_before_put() -> None:
-    def saving(put: Callable[..., None]) -> Any:
-        @functools.wraps(put)
-        def save_and_put(*args: Any, **kwargs: Any) -> None:
-            ledger.save()
-            put(*args, **kwargs)
+def _save_before_sending() -> None:
+    def saving(send: Callable[..., Any]) -> Any:
+        @functools.wraps(send)
+        def save_and_send(*args: Any, **kwargs: Any) -> Any:
+            if threading.current_thread() is threading.main_thread():
+                ledger.save()
+            return send(*args, **kwargs)
 
-        return save_and_put
+        return save_and_send
 
-    for queue in (multiprocessing.queues.Queue, multiprocessing.queues.SimpleQueue):
-        queue.put = saving(queue.put)  # type: ignore[method-assign]
+    queue: Any = multiprocessing.queues.Queue
+    queue.put = saving(queue.put)
+    # A pool's worker has looked its `put` up already, but pickles in the same thread.
+    pickler: Any = multiprocessing.reduction.ForkingPickler
+    pickler.dumps = classmethod(saving(pickler.dumps.__func__))

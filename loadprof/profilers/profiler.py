@@ -79,8 +79,6 @@ class Profiler(Generic[Result]):
             self.stop()
 
     def start(self, is_new_call: bool = True) -> None:
-        if self.account:
-            ledger.will_change()
         if is_new_call:
             self._count_call()
         thread = self._thread
@@ -93,6 +91,8 @@ class Profiler(Generic[Result]):
         if thread.depth == 1:
             self._stop(thread.started)
         thread.depth = max(0, thread.depth - 1)  # A forked child can leave a block that its parent entered.
+        if self.account:
+            ledger.note_change()
 
     def prepare_function(self, function: Any) -> None:
         """Before a function is decorated."""

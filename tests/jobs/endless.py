@@ -13,11 +13,11 @@ PR_SET_DUMPABLE, PR_SET_PTRACER = 4, 0x59616D61
 
 class Blur:
     def __call__(self, image):
-        return (lambda: time.sleep(0.01))() or image  # hot
+        return time.sleep(0.01) or image  # hot
 
 
 class Pictures(Dataset):
-    transform = Blur()
+    transform = staticmethod(lambda image: Blur()(image))
 
     def __len__(self):
         return 10**6

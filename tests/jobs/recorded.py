@@ -61,7 +61,7 @@ if __name__ == "__main__":
     check(loadprof.profile(loader, batches=50, step_ms=1), 200)
     assert vars(loader) == settings
     assert torch.equal(torch.get_rng_state(), state)
-    assert not [child for child in multiprocessing.active_children()]
+    assert not multiprocessing.active_children()
 
     # The first block starts the workers, and the second finds them running.
     with loadprof.record("kept") as first:

@@ -26,6 +26,7 @@ from loadprof.recording.writer import Writer
 # A sample takes about 1 ms, so this is under 2% of the job's CPUs.
 _SAMPLES_PER_CPU_S = 18
 _SLOWEST_RATE, _FASTEST_RATE = 5, 50
+_FEWEST_SAMPLES = 30  # Of each process, however short the watch.
 _MOST_WORKERS, _MOST_OTHERS = 12, 16  # Sampled at one time. Workers are alike, so some speak for all.
 _MOST_ATTEMPTS = 3  # py-spy cannot enter a Python that is only just starting.
 _TICK_S = 0.1
@@ -48,6 +49,7 @@ class Watch:
     def run(self, seconds: float, progress: Callable[[float], None]) -> bool:
         """Adds to what earlier calls saw. False if Ctrl-C or the job's end cut it short, which is just as clean."""
         started_s = time.monotonic()
+        self._slowest_rate = max(_SLOWEST_RATE, _FEWEST_SAMPLES / seconds)
         for member in self._members.alive:
             member.attempts = 0
         try:
@@ -106,7 +108,7 @@ class Watch:
         for member in chosen:
             if not member.recorder and member.attempts < _MOST_ATTEMPTS:
                 member.attempts += 1
-                rate = max(_SLOWEST_RATE, min(_FASTEST_RATE, round(each if member in workers else each / 2)))
+                rate = round(min(_FASTEST_RATE, max(self._slowest_rate, each if member in workers else each / 2)))
                 try:
                     member.recorder = py_spy.Recorder(member.process.pid, self._rate or rate, left_s, self._native)
                 except py_spy.SpyFailed as failure:

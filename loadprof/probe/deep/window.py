@@ -37,7 +37,7 @@ class Window:
             for_samples = min(_LONGEST_WARM_UP_FOR_SAMPLES, math.ceil(_WARM_UP_SAMPLES / batch_size))
             self._warm_up = max(_WARM_UP_ROUNDS * one_round, for_samples)
             if epoch_batches is not None:  # A short job must not end before its window begins.
-                self._warm_up = min(self._warm_up, epoch_batches // 4)
+                self._warm_up = min(self._warm_up, max(epoch_batches // 4, min(2 * one_round, epoch_batches // 2)))
         self._fewest = 1
         self._most = options.stop_after_batches or math.inf
         self._seconds = options.stop_after_seconds or math.inf
