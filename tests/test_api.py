@@ -1,7 +1,9 @@
 """The decorators in a loader's workers, and `profile`, `record` and `span`."""
 
 import json
+import pickle
 import sys
+import time
 
 import pytest
 import torch
@@ -56,6 +58,31 @@ def test_profile_and_record_report_as_run_does_and_leave_nothing_behind(shell, m
     assert shell.loadprof("report", "kept").out in result.err
 
 
+def test_a_decorated_module_still_compiles_traces_and_nests():
+    class Net(torch.nn.Module):
+        @loadprof.timed(quiet=True)
+        def forward(self, value):
+            return value + 1
+
+    value = torch.ones(2)
+    assert torch.compile(Net(), backend="eager", fullgraph=True)(value).tolist() == [2, 2]
+    assert torch.fx.symbolic_trace(Net())(value).tolist() == [2, 2]
+    timed = loadprof.timed(torch.nn.ReLU(), quiet=True)
+    assert pickle.loads(pickle.dumps(torch.nn.Sequential(timed)))(value).tolist() == [1, 1]
+    assert timed.profiler.result.calls == 1
+
+
+def test_a_span_on_a_generator_covers_its_body(tmp_path):
+    class Stream(torch.utils.data.IterableDataset):
+        @loadprof.span("unpack", stage="decode")
+        def __iter__(self):
+            for number in range(40):
+                yield time.sleep(0.005) or number
+
+    (loader,) = loadprof.profile(lambda: torch.utils.data.DataLoader(Stream(), 2), 20, output=tmp_path / "run").loaders
+    assert (loader.bottleneck, loader.operations[0].name) == ("decode", "unpack")
+
+
 def test_record_inside_run_shares_its_recording(shell):
     script = """if True:
         import torch, loadprof
@@ -78,3 +105,5 @@ def test_an_empty_block_and_bad_arguments_are_explained(tmp_path, monkeypatch, c
         loadprof.profile([1], batches=0)
     with pytest.raises(Exception, match="must be a DataLoader"):
         loadprof.profile(None)
+    with pytest.raises(Exception, match="Give the DataLoader itself"):
+        loadprof.profile(iter(torch.utils.data.DataLoader([1])))

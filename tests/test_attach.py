@@ -17,6 +17,7 @@ from damage import check_damaged
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loadprof.observe.attach.family import is_worker
 from loadprof.observe.attach.py_spy import parse_speedscope
 
 PR_CAPBSET_DROP, CAP_SYS_PTRACE = 24, 19
@@ -41,7 +42,7 @@ def job(*arguments, launcher=(), ranks=1):
 
 
 def workers_of(process):
-    return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "pt_data_worker"]
+    return [child for child in psutil.Process(process.pid).children(recursive=True) if is_worker(child)]
 
 
 @pytest.fixture(scope="module", params=[0, 2])

@@ -65,7 +65,7 @@ def test_results_accumulate_and_survive_an_exception(make):
     with pytest.raises(KeyError):
         work(True)
     three_leaves()
-    assert leaves(work.result) == 6
+    assert leaves(work.profiler.result) == 6
     assert (sys.getprofile(), sys.gettrace()) == (None, None)
 
 
@@ -88,7 +88,7 @@ def test_methods_of_every_kind_bind(make):
 
     owner = Owner()
     assert (owner.method(), owner.of_class(), owner.static()) == ((owner, "done"), (Owner, "done"), "done")
-    assert [leaves(method.result) for method in (owner.method, Owner.of_class, Owner.static)] == [3, 3, 3]
+    assert [leaves(method.profiler.result) for method in (owner.method, Owner.of_class, Owner.static)] == [3, 3, 3]
 
 
 @each_kind
@@ -107,7 +107,7 @@ def test_a_generator_is_profiled_only_while_it_runs(make):
     assert generator.send(5) == 5
     with pytest.raises(StopIteration, match="returned"):
         generator.throw(KeyError())
-    assert leaves(echo.result) == 3
+    assert leaves(echo.profiler.result) == 3
 
 
 @each_kind
@@ -130,7 +130,7 @@ def test_threads_add_up(make):
         thread.start()
     for thread in threads:
         thread.join()
-    assert leaves(work.result) == 450
+    assert leaves(work.profiler.result) == 450
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
@@ -162,15 +162,18 @@ def test_copies_count_into_the_original():
     assert pickle.loads(pickle.dumps(importable)) is importable
     work = timed(three_leaves, quiet=True)
     assert pickle.loads(pickle.dumps(work))() == copy.deepcopy(work)() == "done"
-    assert work.result.calls == 2
+    assert work.profiler.result.calls == 2
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_pools_calls_reach_the_parent_once(method):
-    before = importable.result.calls, leaves(importable.__wrapped__.result)
+    before = importable.profiler.result.calls, leaves(importable.__wrapped__.profiler.result)
     with multiprocessing.get_context(method).Pool(2) as pool:
         assert pool.map(importable, range(5)) == [3, 4, 5, 6, 7]
-    assert (importable.result.calls, leaves(importable.__wrapped__.result)) == (before[0] + 5, before[1] + 5)
+    assert (importable.profiler.result.calls, leaves(importable.__wrapped__.profiler.result)) == (
+        before[0] + 5,
+        before[1] + 5,
+    )
 
 
 def test_a_bare_block_shows_its_own_lines_and_prints(capsys):
@@ -198,7 +201,7 @@ def test_followed_functions_are_not_changed_and_twins_stay_apart():
 def test_saved_calls_open_with_pstats(tmp_path):
     work = profile_calls(three_leaves, quiet=True)
     work()
-    work.result.save(tmp_path / "out.prof")
+    work.profiler.result.save(tmp_path / "out.prof")
     by_name = {key[2]: entry for key, entry in pstats.Stats(str(tmp_path / "out.prof")).stats.items()}
     assert by_name.keys() == {"three_leaves", "leaf", "<built-in method builtins.sum>"}
     assert [(caller[2], edge[0]) for caller, edge in by_name["leaf"][4].items()] == [("three_leaves", 3)]

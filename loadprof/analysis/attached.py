@@ -127,10 +127,11 @@ def _close_second(verdict: Verdict | None, samples: list[Sample]) -> str | None:
 def _hot_lines(samples: list[Sample]) -> list[HotLine]:
     """Each stack goes to its innermost line of the user's."""
     stages: dict[tuple[Any, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    first_seen: dict[tuple[Any, ...], events.StackFrame] = {}  # A comprehension shares its line with its function.
     working = [(sample, sample.place.stage) for sample in samples if sample.place and not sample.awaits_pool]
     for sample, stage in working:
         if users := [frame for frame in sample.frames if frame[-1]]:
-            stages[tuple(users[-1][:4])][stage] += sample.share
+            stages[tuple(first_seen.setdefault(tuple(users[-1][:2]), users[-1])[:4])][stage] += sample.share
     total = sum(sample.share for sample, _ in working) or 1
     lines = [
         HotLine(file, line, function, source, max(shares, key=shares.__getitem__), sum(shares.values()) / total)

@@ -37,6 +37,7 @@ class Line:
     total_ms: float
     ms_per_sample: float
     share: float
+    is_rough: bool  # It makes so many small calls that most of its measured time was the profiler's.
     source: str
     transform: str | None  # The one under which its function spent most time,
     called_from: Location | None  # and the user's line that led there.

@@ -15,6 +15,7 @@ from loadprof.recording.reader import Recording
 # Pillow asks an image to load before every operation, which costs a little even when it has.
 _LEAST_DECODING_SHARE_OF_TRANSFORM = 0.1
 _LEAST_DECODING_SHARE = 0.02
+_WORST_SLOWDOWN = 20  # Of a line that does nothing but call.
 
 
 def _latest(recording: Recording) -> list[events.LineTimes]:
@@ -33,11 +34,12 @@ def summarise_lines(recording: Recording, findings: list[Finding]) -> LinesRepor
     routes = Tally.of_rows((row for times in latest for row in times.routes), 5)
     main_routes = {key[:2]: key[2:] for key in sorted(routes, key=routes.__getitem__)}
     times_by_line = merged_lines(recording)
-    all_ns = sum(max(0, ns - inner_ns) for _, ns, inner_ns in times_by_line.values()) or 1
+    all_ns = sum(_own_ns(*times) for _, *times in times_by_line.values()) or 1
 
     lines, by_function, by_transform = [], Tally(), Tally()
-    for (file, first, name, number), (hits, ns, inner_ns) in times_by_line.items():
-        own_ns = max(0, ns - inner_ns)
+    for (file, first, name, number), (hits, measured_ns, inner_ns, added_ns) in times_by_line.items():
+        own_ns = _own_ns(measured_ns, inner_ns, added_ns)
+        ns = own_ns + min(inner_ns, measured_ns)
         transform, *caller = main_routes.get((file, first), ("", "", 0))
         text, source = texts.get((file, first), []), sources.get((file, first))
         by_function.count((file, first, name), own_ns, ns)
@@ -48,6 +50,7 @@ def summarise_lines(recording: Recording, findings: list[Finding]) -> LinesRepor
                 total_ms=ns / 1e6,
                 ms_per_sample=own_ns / 1e6 / samples,
                 share=own_ns / all_ns,
+                is_rough=added_ns > own_ns,
                 source=text[number - first].strip() if 0 <= number - first < len(text) else "",
                 transform=transform or None,
                 called_from=_location(*caller) if source and not source.is_users else None,
@@ -79,6 +82,11 @@ def summarise_lines(recording: Recording, findings: list[Finding]) -> LinesRepor
         unmatched_targets=[target for target in targets if target not in possible and (target != "all" or not lines)],
         possible_targets={target: names for target, names in possible.items() if ":" not in target},
     )
+
+
+def _own_ns(measured_ns: int, inner_ns: int, added_ns: int) -> int:
+    own_ns = max(0, measured_ns - inner_ns)
+    return max(own_ns - added_ns, own_ns // _WORST_SLOWDOWN)
 
 
 def _location(file: str, line: int) -> Location | None:

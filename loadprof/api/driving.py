@@ -18,6 +18,7 @@ from loadprof.api.recording import Report, record
 from loadprof.probe.journal import journal
 from loadprof.recording import events
 from loadprof.workloads.driver import drive
+from loadprof.workloads.importing import is_factory
 from loadprof.workloads.loaders import loaders_of
 from loadprof.workloads.plan import PYTHON, Plan, Source
 from loadprof.workloads.progress import Status
@@ -44,6 +45,7 @@ def profile(
         raise ValueError(f"seconds must be more than 0, not {seconds!r}.")
     if step_ms is not None and not 0 <= step_ms < math.inf:
         raise ValueError(f"step_ms must be 0 or more, not {step_ms!r}.")
+    loader = loader() if is_factory(loader) else loader
     label = type(getattr(loader, "dataset", loader)).__name__
     loaders = loaders_of(loader, "the first argument")
     plan = Plan(Source(PYTHON, label), batches=batches, seconds=seconds, epochs=epochs, step_ms=step_ms)

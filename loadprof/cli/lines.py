@@ -16,7 +16,7 @@ def _targets(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, .
     targets = [text.lower() if text.lower() in _TARGETS else text for text in texts]
     for target in targets:
         if target not in _TARGETS and not re.fullmatch(r".+:[\w.<>]+", target):
-            raise click.BadParameter(f"{target} is none of {', '.join(_TARGETS)}, nor a module:function.")
+            raise click.BadParameter(f"{target} is none of {', '.join(_TARGETS)}, nor like my_module:{target}.")
     return list(dict.fromkeys(targets)) or ["all"]
 
 

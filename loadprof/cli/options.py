@@ -33,7 +33,13 @@ class TargetCommand(click.Command):
         try:
             rest = super().parse_args(ctx, list(ours))
         except click.UsageError as error:
-            if command is None and len(ours) > 1 and not ours[0].startswith("-") and not Path(ours[0]).is_dir():
+            if (
+                type(error) is not click.BadParameter
+                and command is None
+                and len(ours) > 1
+                and not ours[0].startswith("-")
+                and not Path(ours[0]).is_dir()
+            ):
                 error.message += f". To profile a program, put `--` before it: loadprof {self.name} -- python train.py"  # type: ignore[misc]
             raise
         ctx.params["command"] = command

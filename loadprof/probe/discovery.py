@@ -28,7 +28,7 @@ from loadprof.probe.hooks import Hook, can_swap_code, hook_entry, hook_function
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.spans import Labeller, spanned
 from loadprof.probe.user_code import is_user_file
-from loadprof.profilers.wrapping import Profiled
+from loadprof.profilers.wrapping import undecorated
 
 _MOST_OBJECTS = 4000
 _MOST_ITEMS = 512
@@ -94,13 +94,13 @@ class _Search:
                 return
             value, role, steps = self._queue.popleft()
             kind = type(value)  # Not isinstance, which would ask a proxy for its `__class__`.
-            if kind is Profiled:
-                self.visit(value.__wrapped__, role, steps)
+            if undecorated(value) is not value:
+                self.visit(undecorated(value), role, steps)
             elif kind is FunctionType:
                 self._function(value, role, is_method=False)
             elif kind is MethodType:
                 self.visit(value.__self__, Role.NAMED, steps)
-                if type(function := _undecorated(value.__func__)) is FunctionType:
+                if type(function := undecorated(value.__func__)) is FunctionType:
                     self._function(function, role, is_method=True)
             elif issubclass(kind, functools.partial):
                 for part in (value.func, value.args, value.keywords):
@@ -150,7 +150,7 @@ class _Search:
                     namespaces.append(vars(value))
 
     def _entry(self, namespace: dict[Any, Any], name: Any, role: Role, steps: int) -> None:
-        value = _undecorated(namespace.get(name))
+        value = undecorated(namespace.get(name))
         wrap = library_hooks.native_wraps.get(id(value.func if type(value) is functools.partial else value))
         if wrap:
             hook = hook_entry(namespace, name, wrap)
@@ -171,7 +171,7 @@ class _Search:
     def _class(self, owner: type, steps: int) -> None:
         for base in filter(_is_users_class, owner.__mro__):
             for name, value in list(vars(base).items()):
-                function = _undecorated(value.__func__ if type(value) in (staticmethod, classmethod) else value)
+                function = undecorated(value.__func__ if type(value) in (staticmethod, classmethod) else value)
                 if type(function) is FunctionType and function.__name__ == name:
                     if name != "__init__":
                         self._function(function, Role.NAMED, is_method=type(value) is not staticmethod)
@@ -235,11 +235,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _call_method(owner: type) -> Any:
-    return _undecorated(next((vars(base)["__call__"] for base in owner.__mro__ if "__call__" in vars(base)), None))
-
-
-def _undecorated(value: Any) -> Any:
-    return _undecorated(value.__wrapped__) if type(value) is Profiled else value
+    return undecorated(next((vars(base)["__call__"] for base in owner.__mro__ if "__call__" in vars(base)), None))
 
 
 def _is_users_class(owner: type) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from loadprof.profilers.ledger import Account, ledger
 from loadprof.profilers.tally import Tally
-from loadprof.profilers.wrapping import Profiled, name_and_site
+from loadprof.profilers.wrapping import name_and_site, wrap
 
 Result = TypeVar("Result")
 Self = TypeVar("Self", bound="Profiler[Any]")
@@ -50,11 +50,10 @@ class Profiler(Generic[Result]):
         return self.summary(self.name or "", self._tally_with_workers())
 
     def __call__(self, target: Target) -> Target:
-        if isinstance(target, (staticmethod, classmethod)):
-            return type(target)(self(target.__func__))
-        profiled = Profiled(self, target)
+        profiled: Target = wrap(self, target)
+        self.prepare_function(target)
         self._open_account(*name_and_site(target))
-        return profiled  # type: ignore[return-value]
+        return profiled
 
     def __enter__(self: Self) -> Self:
         frame = sys._getframe()
@@ -79,9 +78,9 @@ class Profiler(Generic[Result]):
             self.stop()
 
     def start(self, is_new_call: bool = True) -> None:
-        if is_new_call:
-            self._count_call()
         thread = self._thread
+        if is_new_call and not thread.depth:  # Recursive calls are part of the outermost one.
+            self._count_call()
         thread.depth += 1
         if thread.depth == 1:
             thread.started = self._start()

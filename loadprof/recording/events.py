@@ -251,8 +251,9 @@ class CallTimes:
 class LineTimes:
     """From line_profiler. A process's last holds all."""
 
-    # A function's file, first line and name; a line, its hits, its time, and the part in other followed functions.
-    lines: list[tuple[str, int, str, int, int, int, int]]
+    # A function's file, first line and name; a line, its hits, its time, the part in other followed functions,
+    # and the part that the profilers are estimated to have added.
+    lines: list[tuple[str, int, str, int, int, int, int, int]]
     # A function's file and first line; the transform and the user's file and line that led to it; its time.
     routes: list[tuple[str, int, str, str, int, int]]
     # A transform, the file and line at which it decoded, and the time.

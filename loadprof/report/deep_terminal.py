@@ -19,7 +19,7 @@ def opening(screen: Screen, report: DeepReport, headline: str) -> None:
     screen.line(headline, "bold")
     screen.troubles(report.run, report.findings)
     screen.line()
-    where = count(window.workers, "worker") if window.workers else "the main process"
+    where = count(window.workers, "worker process") if window.workers else "the main process"
     loaders = ", ".join(window.loaders[:3]) + ", ..." * (len(window.loaders) > 3)
     screen.line(
         f"{loaders}: {count(window.samples, 'sample')} in {count(window.batches, 'batch')}, profiled in {where}"
@@ -50,9 +50,8 @@ def show_calls(screen: Screen, report: CallsReport) -> None:
     samples = max(1, report.window.samples)
     all_ms = sum(function.ms for function in report.functions) or 1
     top = report.functions[0]
-    opening(
-        screen, report, f"The costliest function is {top.function}: {percent(top.ms / all_ms)} of the loader's work."
-    )
+    name = f"{top.function} at {top.where}" if top.where else top.function
+    opening(screen, report, f"The costliest function is {name}: {percent(top.ms / all_ms)} of the loader's work.")
     table = new_table("share", "ms/sample", "with calls", "calls", "<function")
     for row in report.functions[:_MOST_ROWS]:
         times = percent(row.ms / all_ms), number(row.ms / samples), number(row.total_ms / samples)

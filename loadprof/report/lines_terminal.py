@@ -33,11 +33,16 @@ def show_lines(screen: Screen, report: LinesReport) -> None:
     scope = "the profiled time" if "all" in report.targets else f"the time in {', '.join(report.targets)}"
     opening(screen, report, f"The hottest line is {_short(top)}, {_context(top)}: {percent(top.share)} of {scope}.")
     table = new_table("share", "ms/sample", "hits", "")
-    for line in [line for line in report.lines[:_MOST_LINES] if line.share >= _LEAST_LINE_SHARE] or [top]:
-        cells = percent(line.share), number(line.ms_per_sample), count(line.hits)
+    hottest = [line for line in report.lines[:_MOST_LINES] if line.share >= _LEAST_LINE_SHARE] or [top]
+    for line in hottest:
+        cells = percent(line.share), "~" * line.is_rough + number(line.ms_per_sample), count(line.hits)
         table.add_row(*cells, clipped(line.source or _short(line), screen.width - 28))
         table.add_row("", "", "", clipped(f"  {_short(line)} {_context(line)}", screen.width - 28, "dim"))
     screen.table(table)
+    if any(line.is_rough for line in hottest):
+        screen.line(
+            "~ is rough: the line makes many small calls, and the profiler's cost for those was taken off.", "dim"
+        )
     for lazy in report.lazy_decoding:
         screen.line()
         screen.line(

@@ -25,7 +25,7 @@ def import_source(source: Source, arguments: dict[str, str]) -> Any:
     except AttributeError:
         problem = f"has no `{source.name}`" if source.name else "needs a name after a colon"
         raise LoadprofError(f"{_shown(source.location)} {problem}. {_offer(module)}") from None
-    if not _is_factory(target):
+    if not is_factory(target):
         if arguments:
             raise BadUsage(f"{source.label} is a {type(target).__name__}, not a function, so it takes no --arg.")
         return target
@@ -76,13 +76,13 @@ def holds_data(target: Any) -> bool:
     return is_container and not isinstance(target, (str, bytes))
 
 
-def _is_factory(target: Any) -> bool:
+def is_factory(target: Any) -> bool:
     return callable(target) and not holds_data(target)
 
 
 def _offer(module: ModuleType) -> str:
     def is_candidate(value: Any) -> bool:
-        if _is_factory(value):
+        if is_factory(value):
             return getattr(value, "__module__", None) in (module.__name__, "functools")
         return holds_data(value) and type(value).__module__ != "typing"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from loadprof.errors import LoadprofError
 from loadprof.observe.limits import whole_cpus
@@ -43,6 +44,8 @@ def _loader_of(target: Any) -> DataLoader[Any]:
     if isinstance(target, DataLoader):
         return target
     kind = type(target)
+    if isinstance(target, _BaseDataLoaderIter) and not getattr(target, "_loadprof", None):
+        raise LoadprofError("that iterator's workers started before loadprof did. Give the DataLoader itself.")
     is_map = hasattr(kind, "__getitem__") and hasattr(kind, "__len__") and not isinstance(target, (list, tuple))
     if isinstance(target, IterableDataset) or is_map:
         shuffle = not isinstance(target, IterableDataset) and len(target) > 0

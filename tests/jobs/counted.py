@@ -94,6 +94,13 @@ def pooled():
     return DataLoader(Pooled(), 4, num_workers=1)
 
 
+class Chatty(Numbers):
+    def __getitem__(self, index):
+        total = sum(step for step in range(20_000))
+        time.sleep(0.008)  # slower, but for the profiler
+        return total
+
+
 class Photographs(Dataset):
     def __init__(self):
         from torchvision import transforms

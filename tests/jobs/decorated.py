@@ -57,14 +57,14 @@ if __name__ == "__main__":
     wall = Stacked.__getitem__
     calls = wall.__wrapped__
     lines = calls.__wrapped__
-    hits = {(line.function.split(".")[-1], line.line): line.hits for line in lines.result.lines}
+    hits = {(line.function.split(".")[-1], line.line): line.hits for line in lines.profiler.result.lines}
     found = {
         "total": total,
-        "timed": wall.result.calls,
-        "transform": dataset.transform.result.calls,
-        "calls": {row.function: row.calls for row in calls.result.functions}["helper"],
+        "timed": wall.profiler.result.calls,
+        "transform": dataset.transform.profiler.result.calls,
+        "calls": {row.function: row.calls for row in calls.profiler.result.functions}["helper"],
         "lines": hits["helper", helper.__code__.co_firstlineno + 3],
-        "operators": {row.name: row.calls for row in lines.__wrapped__.result.operators}["aten::full"],
-        "yields": max((line.line, line.hits) for line in Stream.__iter__.result.lines)[1],
+        "operators": {row.name: row.calls for row in lines.__wrapped__.profiler.result.operators}["aten::full"],
+        "yields": max((line.line, line.hits) for line in Stream.__iter__.profiler.result.lines)[1],
     }
     print(json.dumps(found))

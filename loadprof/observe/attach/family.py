@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
+import signal
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -49,7 +52,19 @@ def tree_of(root: psutil.Process) -> list[psutil.Process]:
 
 
 def is_worker(process: psutil.Process) -> bool:
-    return _name(process) == _WORKER_NAME
+    """Before 2.5, torch does not name them. The signals that it catches there, and in the consumer, tell as well."""
+    if _name(process) == _WORKER_NAME:
+        return True
+    with contextlib.suppress(psutil.Error, OSError):
+        if _catches(process, "SIGBUS", "SIGFPE", "SIGSEGV", "SIGTERM") and (parent := process.parent()):
+            command = process.cmdline()
+            return _catches(parent, "SIGCHLD") and (command == parent.cmdline() or "--multiprocessing-fork" in command)
+    return False
+
+
+def _catches(process: psutil.Process, *signals: str) -> bool:
+    mask = re.search(rb"^SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_bytes(), re.MULTILINE)
+    return bool(mask and all(int(mask[1], 16) >> (getattr(signal, name) - 1) & 1 for name in signals))
 
 
 def consumer_of(worker: psutil.Process) -> psutil.Process | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from loadprof.probe.config import session
 from loadprof.probe.counting import count_samples
-from loadprof.probe.deep.inspector import Fetched, inspected, inspector
+from loadprof.probe.deep.inspector import inspected, inspector
 from loadprof.probe.deep.marks import Mark, unmarked
 from loadprof.probe.fetching import Fetch, FetchMeter
 from loadprof.probe.stopwatch import Account, this_thread
@@ -29,7 +30,6 @@ class InspectingMeter(FetchMeter):
         self._mark, chosen = mark, inspector()
         if chosen is None:
             return fetch(fetcher, index)
-        fetched = chosen.fetched.setdefault(self._loader, Fetched())
         if mark:
             roots = fetcher.dataset, getattr(fetcher, "dataset_iter", None), self.collate_function
             chosen.prepare(self._loader, self._worker is not None, *roots)
@@ -42,16 +42,14 @@ class InspectingMeter(FetchMeter):
         finally:
             this_thread.stopwatch.switch(outer)
         self.samples = self.samples or count_samples(batch)
-        work_ns = account.wall_ns - account.queued_ns
-        if mark:
-            fetched.batches += 1
-            fetched.samples += self.samples
-            fetched.work_ns += work_ns
+        if mark or self._is_warm:
+            chosen.count(self._loader, bool(mark), self.samples, account.wall_ns - account.queued_ns)
             chosen.save_if_due()
-        elif self._is_warm and not fetched.batches:
-            fetched.plain_samples += self.samples
-            fetched.plain_work_ns += work_ns
         self._is_warm = True
         if self.sender:
             self.sender.expect(batch, self.samples, 0, mark)
         return batch
+
+
+def meter_class() -> type[FetchMeter]:
+    return InspectingMeter if session.options.is_deep else FetchMeter

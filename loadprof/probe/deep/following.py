@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -34,6 +35,7 @@ class _Call:
     followed: FrameType | None = None  # The innermost, which may be this one.
     users: FrameType | None = None
     started_ns: int = 0
+    small_calls: dict[tuple[int, bool], int] | None = None  # Those of `followed`.
 
 
 class _Stack(threading.local):
@@ -48,6 +50,8 @@ class Follower:
         self.inner = Tally()  # By calling line: time in followed functions.
         self.routes = Tally()  # By function, transform and the user's calling line: time in it.
         self.decoding = Tally()  # By transform: time in decoders.
+        # By followed code, then by instruction and whether the callee is native: calls that were only passed over.
+        self._small_calls: dict[int, dict[tuple[int, bool], int]] = defaultdict(lambda: defaultdict(int))
         self._scopes, self._watch = scopes, watch
         self._stack = _Stack()
 
@@ -64,19 +68,38 @@ class Follower:
                 sys.setprofile(displaced if callable(displaced) else None)
             del calls[depth:]
 
+    def small_calls(self) -> Tally:
+        """By function and line: how many Python and native calls under it each cost the profilers some time."""
+        tally = Tally()
+        for key, counts in list(self._small_calls.items()):
+            code = self.followed[key][0]
+            lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end)}
+            for (offset, is_native), count in list(counts.items()):
+                line = code.co_filename, code.co_firstlineno, lines.get(offset)
+                tally.count(line, count * (not is_native), count * is_native)
+        return tally
+
     def _listener(self, calls: list[_Call]) -> Callable[[FrameType, str, Any], None]:
         known, describe = self._scopes.facts, self._scopes.describe
 
         def listen(frame: FrameType, event: str, value: Any) -> None:
+            outer = calls[-1]
             if event == "call":
                 started_ns = perf_counter_ns()
                 facts = known.get(id(frame.f_code)) or describe(frame)
-                if (facts.package or facts.labeller or facts.named_by) and (
-                    call := self._enter(frame, facts, calls[-1])
-                ):
+                call = self._enter(frame, facts, outer) if facts.package or facts.labeller or facts.named_by else None
+                if call:
                     call.started_ns = started_ns
                     calls.append(call)
-            elif event == "return" and calls[-1].frame is frame:
+                if not call or call.followed is not frame:
+                    # The user's own `profile_lines` may want the lines of their functions.
+                    frame.f_trace_lines = facts.is_users and bool(facts.package)
+                    if outer.followed:
+                        outer.small_calls[outer.followed.f_lasti, False] += 1  # type: ignore[index]
+            elif event == "c_call":
+                if outer.followed:
+                    outer.small_calls[outer.followed.f_lasti, True] += 1  # type: ignore[index]
+            elif event == "return" and outer.frame is frame:
                 self._leave(calls.pop(), calls[-1], frame.f_code)
 
         return listen
@@ -102,7 +125,11 @@ class Follower:
                 self.followed[id(facts.code)] = facts.code, NAMED if facts.named_by else scope
                 self._watch(facts.code)
         followed = frame if id(facts.code) in self.followed else outer.followed
-        return _Call(frame, scope, package, operation, is_named, followed, frame if facts.is_users else outer.users)
+        users, small_calls = (
+            frame if facts.is_users else outer.users,
+            followed and self._small_calls[id(followed.f_code)],
+        )
+        return _Call(frame, scope, package, operation, is_named, followed, users, 0, small_calls)
 
     def _leave(self, call: _Call, outer: _Call, code: CodeType) -> None:
         wall_ns = perf_counter_ns() - call.started_ns

@@ -30,7 +30,7 @@ class Fetched:
 
 class Inspector:
     def __init__(self) -> None:
-        self.fetched: dict[str, Fetched] = {}
+        self._fetched: dict[str, Fetched] = {}
         self._born_ns = self._saved_ns = perf_counter_ns()
         self._is_saved = True
         at_exit(self.rest)
@@ -55,6 +55,17 @@ class Inspector:
     def waited(self, mark: Mark | None, asked_ns: int) -> None:
         """After each `next()` while the window is open."""
 
+    def count(self, loader: str, is_marked: bool, samples: int, work_ns: int) -> None:
+        fetched = self._fetched.setdefault(loader, Fetched())
+        if is_marked:
+            fetched.batches += 1
+            fetched.samples += samples
+            fetched.work_ns += work_ns
+        elif not fetched.batches:  # After the window, a fetch competes with the saving of profiles.
+            fetched.plain_samples += samples
+            fetched.plain_work_ns += work_ns
+            self._is_saved = False
+
     def save_if_due(self) -> None:
         """Ever more seldom, since each save holds all that came before."""
         now_ns = perf_counter_ns()
@@ -69,7 +80,7 @@ class Inspector:
     def _save(self) -> None:
         if not self._is_saved:
             self._is_saved = True
-            counts = [events.Fetches(loader, **vars(fetched)) for loader, fetched in self.fetched.items()]
+            counts = [events.Fetches(loader, **vars(fetched)) for loader, fetched in self._fetched.items()]
             for event in (*self._events(), *counts):
                 journal.add(event)
             journal.flush()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import linecache
 import sys
+from operator import mul
+from time import thread_time_ns
 from typing import Any
 
 from loadprof.probe.config import session
@@ -33,6 +35,7 @@ class LinesInspector(Inspector):
         self._scopes = Scopes(session.options.targets)
         self._follower = Follower(self._scopes, guarded("following functions")(self._profiler.watch))
         self._sources_saved = 0
+        self._call_costs_ns = _call_costs_ns()
 
     @guarded("finding transforms")
     def prepare(self, loader: str, in_worker: bool, *roots: Any) -> None:
@@ -46,8 +49,11 @@ class LinesInspector(Inspector):
     def _events(self) -> list[Any]:
         follower, lines = self._follower, Tally()
         inner = Tally().merge(follower.inner)
+        small_calls = follower.small_calls()
         for (file, first, name, line), (hits, ns) in self._profiler.tally().items():
-            lines.count((file, first, name, line), hits, ns, inner.get((file, first, line), [0])[0])
+            counts = small_calls.get((file, first, line), (0, 0))
+            added_ns = round(sum(map(mul, counts, self._call_costs_ns)))
+            lines.count((file, first, name, line), hits, ns, inner.get((file, first, line), [0])[0], added_ns)
         new, self._sources_saved = list(follower.followed.values())[self._sources_saved :], len(follower.followed)
         sources = []
         for code, scope in new:
@@ -60,6 +66,29 @@ class LinesInspector(Inspector):
             )
         times = events.LineTimes(lines.rows(), follower.routes.rows(), follower.decoding.rows(), sorted(follower.seen))
         return [*sources, times]
+
+
+def _call_costs_ns() -> tuple[float, float]:
+    """What the profilers add to a Python call and to a native one. A line with thousands would seem far hotter."""
+    source = "def python(): return sum(1 for _ in range(500))\ndef native(): return [abs(1) for _ in range(500)]"
+    trials: dict[str, Any] = {}
+    exec(compile(source, "calibration.py", "exec"), trials)
+    profiler = LinesProfiler()
+    follower = Follower(Scopes([DATASET]), profiler.watch)
+
+    def fastest_ns(*call: Any) -> int:
+        timings = []
+        for _ in range(5):
+            started_ns = thread_time_ns()
+            call[0](*call[1:])
+            timings.append(thread_time_ns() - started_ns)
+        return min(timings)
+
+    python, native = (
+        max(0, fastest_ns(profiler.run, follower.run, DATASET, trial) - fastest_ns(trial)) / 500
+        for trial in (trials["python"], trials["native"])
+    )
+    return python, native
 
 
 INSPECTOR = LinesInspector

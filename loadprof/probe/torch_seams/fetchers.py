@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from loadprof.probe.config import session
-from loadprof.probe.deep.fetching import InspectingMeter
+from loadprof.probe.deep.fetching import meter_class
 from loadprof.probe.deep.inspector import inspected
 from loadprof.probe.fetching import FetchMeter, Tag
 from loadprof.probe.hooks import Function
@@ -58,8 +58,7 @@ def create_fetcher(original: Function) -> Function:
 
 @guarded("measuring fetches")
 def _meter_for(tag: Tag, kind: Any, auto_collation: bool) -> FetchMeter:
-    meter = InspectingMeter if session.options.is_deep else FetchMeter
-    return meter(tag, is_iterable(kind), auto_collation, worker_number())
+    return meter_class()(tag, is_iterable(kind), auto_collation, worker_number())
 
 
 def pin_memory(original: Function) -> Function:

@@ -18,6 +18,7 @@ from loadprof.probe.identity import registry
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.overrides import override
 from loadprof.probe.torch_seams import running
+from loadprof.probe.torch_seams.coasting import full_batches
 from loadprof.probe.torch_seams.fetchers import is_iterable, worker_number
 from loadprof.probe.torch_seams.windows import open_window
 from loadprof.recording import events
@@ -54,7 +55,8 @@ def iterator_init(original: Function) -> Function:
             (current.timed if loader.num_workers else current.open)("sampler", original, iterator, loader)
             tag_collate(iterator, loader, current)
             if session.options.is_deep:
-                open_window(iterator, loader, current)
+                names = [type(loader.dataset).__name__, *registry.sites(loader)]
+                open_window(current, names, loader.num_workers, loader.batch_size, full_batches(iterator))
 
     return init
 

@@ -9,6 +9,7 @@ import sys
 from time import perf_counter_ns
 from typing import Any
 
+from loadprof.messages import say
 from loadprof.probe.config import session
 from loadprof.probe.consuming import Pass
 from loadprof.probe.deep.inspector import inspected, inspector
@@ -16,9 +17,7 @@ from loadprof.probe.deep.marks import Mark, marked
 from loadprof.probe.deep.window import Window
 from loadprof.probe.fetching import outer_loaders
 from loadprof.probe.hooks import Function
-from loadprof.probe.identity import registry
 from loadprof.probe.journal import at_exit, guarded
-from loadprof.probe.torch_seams.coasting import full_batches
 from loadprof.probe.torch_seams.running import delivered_task, stop_all_workers
 from loadprof.recording import events
 
@@ -26,21 +25,26 @@ _SAVING_S = 60.0
 
 
 @guarded("profiling")
-def open_window(iterator: Any, loader: Any, current: Pass) -> None:
+def open_window(current: Pass, names: list[str], workers: int, batch_size: int | None, batches: int | None) -> None:
+    """`names` are its dataset's class and the lines that built it. `batches` are those of an epoch."""
     options = session.options
-    names = [type(loader.dataset).__name__, *registry.sites(loader)]
-    is_chosen = not options.only_loader or any(
-        f"{os.sep}{name}".endswith(os.sep + options.only_loader) for name in names
-    )
-    if current.loader.window is None and is_chosen:
+    wanted = os.sep + (options.only_loader or "").lower()
+    if options.only_loader and not any(f"{os.sep}{name.lower()}".endswith(wanted) for name in names):
+        _pass_over(" at ".join(map(os.path.basename, names[:2])))
+    elif current.loader.window is None:
         inspector()
         _finish_at_exit(os.getpid())
         distributed = sys.modules.get("torch.distributed")
         has_peers = os.environ.get("WORLD_SIZE", "1") != "1" or bool(
             distributed and distributed.is_available() and distributed.is_initialized()
         )
-        batch_size = loader.batch_size or 1
-        current.loader.window = Window(options, iterator._num_workers, batch_size, full_batches(iterator), has_peers)
+        current.loader.window = Window(options, workers, batch_size or 1, batches, has_peers)
+
+
+@functools.cache
+def _pass_over(name: str) -> None:
+    """At once, since a misspelt name would otherwise show only when the job ends."""
+    say(f"not profiling the loader over {name}, which --loader {session.options.only_loader} does not name.")
 
 
 def draw(original: Function, iterator: Any, current: Pass, window: Window) -> Any:
