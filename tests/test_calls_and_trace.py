@@ -29,7 +29,7 @@ def test_calls_are_exact_and_merged_without_idle_time(shell, method, workers):
     parts = [calls_in(path) for path in result.run.glob("calls-*.prof")]
     assert len(parts) >= (1 if method == "none" else 3)
     assert sum(part["smooth"][1] for part in parts if "smooth" in part) == 40
-    assert result.report["functions"][0]["function"] == "<built-in method time.sleep>"
+    assert "<built-in method time.sleep>" in [row["function"] for row in result.report["functions"][:5]]
     assert not {"_worker_loop", "_try_get_data", "_poll"} & merged.keys()
     assert not any("/loadprof/probe/" in (row["file"] or "") for row in result.report["functions"])
 

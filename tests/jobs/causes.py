@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import os
 import select
 import subprocess
@@ -248,6 +249,8 @@ def serve():
     def until_told(loader, through):
         for batch in through(loader):
             yield batch
+            if next(delivered) == 2 * WORKERS:
+                print("ready", flush=True)
             if select.select([sys.stdin], [], [], 0)[0]:
                 return
 
@@ -257,7 +260,7 @@ def serve():
     for name in sys.stdin:
         options = CASES[globals()[name.strip()]]
         through = functools.partial(until_told, through=options.get("through", iter))
-        print("ready", flush=True)
+        delivered = itertools.count()
         while not select.select([sys.stdin], [], [], 0)[0]:
             consume(globals()[name.strip()](), **{**options, "epochs": 1, "through": through})
     sys.exit()

@@ -58,6 +58,8 @@ def worker_doing(stack: Stack, sources: Sources) -> Doing | None:
     if is_starting(stack):
         return Doing(events.START, stack)
     if (feed := _find(stack, "multiprocessing.queues", "_feed")) is not None:
+        if _find(stack, "importlib._bootstrap") is not None:  # Older torch imports much at a worker's first pickle.
+            return Doing(events.START, stack[feed:])
         return None if _find(stack[feed:], "threading", "wait") is not None else Doing(events.PICKLE, stack[feed:])
     if (serve := _find(stack, "multiprocessing.resource_sharer", "_serve")) is not None:
         return None if _find(stack[serve:], "socket", "accept") is not None else Doing(events.PICKLE, stack[serve:])
