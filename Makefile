@@ -1,4 +1,5 @@
 PYTHON ?= python3
+MXNET_BASE ?= $(firstword $(shell for p in python3.11 python3.10; do $$p -c "" 2>/dev/null && echo $$p; done) $(PYTHON))
 VENV ?= .venv
 BIN := $(VENV)/bin
 # A folder of real photographs. Without it, the built-in sample is used.
@@ -12,7 +13,7 @@ SETTINGS = $(if $(DATA),"$(DATA)") -b $(BATCH) $(if $(WORKERS),-j $(WORKERS))
 FOLDER := $(PROFILES)/$(shell date +%Y%m%d-%H%M%S)-imagenet
 BENCH_DATA := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: demo profile-imagenet test lint bench
+.PHONY: demo profile-imagenet mxnet test lint bench
 
 demo: $(VENV)/.base
 	$(BIN)/loadprof run
@@ -32,6 +33,8 @@ profile-imagenet: $(VENV)/.base
 	@echo "  calls/calls.prof   time by function               snakeviz FILE"
 	@echo "  trace/trace.json   the timeline                   https://ui.perfetto.dev"
 
+mxnet: .venv-mxnet/.ready
+
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest
 
@@ -45,8 +48,16 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/sample.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/footprint.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/accuracy.py $(BENCH_DATA)
+	$(BIN)/python benchmarks/rates.py $(BENCH_DATA)
+	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/attach.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/overhead.py $(BENCH_DATA)
+
+# MXNet's last release needs an old numpy, which has no wheels after Python 3.11.
+.venv-mxnet/.ready:
+	$(MXNET_BASE) -m venv .venv-mxnet
+	.venv-mxnet/bin/python -m pip install mxnet==1.9.1 numpy==1.23.5 line_profiler rich
+	touch $@
 
 $(VENV)/.base: setup.cfg
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -29,6 +29,7 @@ def answer_times():
             "loadprof lines --target transforms": seconds(LOADPROF, "lines", "--target", "transforms", cwd=scratch),
             "loadprof calls": seconds(LOADPROF, "calls", cwd=scratch),
             "loadprof trace": seconds(LOADPROF, "trace", cwd=scratch),
+            "loadprof sweep, 5 points": seconds(LOADPROF, "sweep", "-j", "0,1,2,4,8", cwd=scratch),
             "import torchvision, for scale": seconds(sys.executable, "-c", "import torchvision", cwd=scratch),
         }
 

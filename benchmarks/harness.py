@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from loadprof.workloads.image_index import index_images
+from loadprof.workloads.image_index import split_folder
 from loadprof.workloads.sample import sample_folder
 
 HERE = Path(__file__).parent
@@ -31,7 +31,9 @@ COMMANDS = {
 
 def parser(description):
     result = argparse.ArgumentParser(description=description)
-    result.add_argument("--data", type=lambda path: os.path.abspath(index_images(path).root), help="real photographs")
+    result.add_argument(
+        "--data", type=lambda path: os.path.abspath(split_folder(path, "train")), help="real photographs"
+    )
     return result
 
 

@@ -10,7 +10,7 @@ from harness import parser
 from PIL import Image
 
 from loadprof.workloads import sample
-from loadprof.workloads.image_index import index_images
+from loadprof.workloads.image_index import index_folder
 
 ROUNDS = 7
 MOST_FILES = 2000
@@ -30,9 +30,9 @@ def main():
         started = time.monotonic()
         sample.generate(Path(scratch))
         print(f"generated in {time.monotonic() - started:.2f} s")
-        sets = {"sample": index_images(scratch).paths}
+        sets = {"sample": index_folder(scratch).paths}
         if options.data:
-            paths = index_images(options.data).paths
+            paths = index_folder(options.data).paths
             sets["real"] = paths[:: 1 + len(paths) // MOST_FILES]
         rounds = [{name: decode_ms(paths) for name, paths in sets.items()} for _ in range(ROUNDS)]
         sizes = {name: statistics.mean(map(os.path.getsize, paths)) for name, paths in sets.items()}

@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from loadprof.api.recording import record
     from loadprof.probe.user_spans import span
     from loadprof.profilers.decorators import profile_calls, profile_lines, profile_torch, timed
+    from loadprof.workloads.standard import build_loaders
 
-__all__ = ["profile", "profile_calls", "profile_lines", "profile_torch", "record", "span", "timed"]
-_HOMES = {"profile": "api.driving", "record": "api.recording", "span": "probe.user_spans"}
+__all__ = ["build_loaders", "profile", "profile_calls", "profile_lines", "profile_torch", "record", "span", "timed"]
+_HOMES = {
+    "build_loaders": "workloads.standard",
+    "profile": "api.driving",
+    "record": "api.recording",
+    "span": "probe.user_spans",
+}
 
 
 def __getattr__(name: str) -> object:

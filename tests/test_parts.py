@@ -21,7 +21,7 @@ from loadprof.probe.gauge import Pacer, dice
 from loadprof.probe.hooks import CodeHook, MethodHook, StandIn
 from loadprof.probe.stopwatch import Account, Stopwatch
 from loadprof.workloads import sample
-from loadprof.workloads.image_index import index_images
+from loadprof.workloads.image_index import index_folder, split_folder
 from loadprof.workloads.plan import parse_source
 
 
@@ -138,14 +138,14 @@ def test_any_source_text_is_understood_or_explained(text):
 def test_a_class_called_train_is_no_split(tmp_path):
     for name in ("airplane", "bus", "car", "train", "truck"):
         save_image(tmp_path / name / "a.jpg")
-    assert index_images(str(tmp_path)).labels == [0, 1, 2, 3, 4]
+    assert index_folder(split_folder(str(tmp_path), "train")).labels == [0, 1, 2, 3, 4]
 
 
 def test_two_training_folders_are_ambiguous(tmp_path):
     for name in ("train", "Train"):
         save_image(tmp_path / name / "a.jpg")
     with pytest.raises(LoadprofError, match="could each be"):
-        index_images(str(tmp_path))
+        split_folder(str(tmp_path), "train")
 
 
 def test_the_sample_is_deterministic_like_imagenet_and_repairs_itself(tmp_path, monkeypatch):

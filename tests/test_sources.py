@@ -195,7 +195,10 @@ def test_cold_reads_come_from_the_device(shell):
 def test_a_corrupt_image_is_named(shell, workers):
     path = save_image(shell.folder / "photos/cut short.jpg")
     path.write_bytes(path.read_bytes()[:1000])
-    assert_one_message(shell.loadprof("run", "photos", "-j", workers), 1, str(path), "truncated")
+    result = shell.loadprof("run", "photos", "-j", workers)
+    (message,) = result.err.splitlines()
+    assert (result.status, str(path) in message, "--allow-truncated" in message) == (1, True, True)
+    assert [finding["evidence"]["path"] for finding in result.report["findings"]] == [str(path)]
 
 
 def test_a_corrupt_image_is_named_in_the_users_own_loader(shell):

@@ -32,4 +32,6 @@ def _site(loader: Loader, depth: int) -> str | None:
 
 def _short(site: str) -> str:
     path, _, line = site.rpartition(":")
+    if not line.isdecimal():  # A name that the driver gave.
+        return site
     return f"{PureWindowsPath(path).name}:{line}"  # Knows both kinds of slash, whichever system saved the run.

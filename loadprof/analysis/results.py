@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from loadprof.recording.events import Trained
+
 SCHEMA = 1
 KEEPS_UP = "none"
 
@@ -89,6 +91,7 @@ class LoaderReport:
     persistent_workers: bool | None
     pin_memory: bool | None
     start_method: str | None
+    backend: str | None
     epochs: int | None
     batches: int | None
     samples: int | None
@@ -179,3 +182,4 @@ class Report:
     machine: MachineReport
     overhead: Overhead
     notes: list[str]
+    consumer: Trained | None = None

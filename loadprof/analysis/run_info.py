@@ -22,7 +22,7 @@ def run_info(recording: Recording) -> RunInfo:
         started=launched.started if launched else None,
         exit_status=exited.status if exited else None,
         stopped=stopped.reason if stopped else None,
-        has_consumer=driven is None or bool(driven.step_ms),
+        has_consumer=driven is None or bool(driven.step_ms or driven.model),
         cold=bool(driven and driven.cold),
         python=process.python if process else None,
         torch=process.torch if process else None,

@@ -90,6 +90,7 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
         machine=machine,
         overhead=resources.overhead_of(recording, busy_ns),
         notes=notes_of(recording),
+        consumer=recording.first(events.Trained),
     )
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loadprof.analysis.intervals import t_95
 from loadprof.analysis.loader_data import Array, Table
 
 _FEWEST_BURSTS_AFTER_FULL_WARM_UP = 4
-# Student's t at 95%, by the number of stretches that the window is cut into.
-_T_95 = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262}
+_FEWEST_STRETCHES, _MOST_STRETCHES = 3, 10
 
 
 @dataclass(frozen=True)
@@ -155,10 +155,10 @@ def behind_relay(throughput: Throughput, timeline: Timeline, relayed: Table) -> 
 def _margin(samples: Array, cycles_ns: Array, units: Array) -> float | None:
     """Neighbouring batches are far from independent, so this compares long stretches of whole units."""
     distinct, unit_numbers = np.unique(units, return_inverse=True)
-    stretches = min(len(distinct), max(_T_95))
-    if stretches not in _T_95:
+    stretches = min(len(distinct), _MOST_STRETCHES)
+    if stretches < _FEWEST_STRETCHES:
         return None
     stretch = unit_numbers * stretches // len(distinct)
     counts, times = np.bincount(stretch, samples), np.bincount(stretch, cycles_ns)
     residuals = times - counts * times.sum() / counts.sum()
-    return float(_T_95[stretches] * residuals.std(ddof=1) / math.sqrt(stretches) / times.mean())
+    return float(t_95(stretches - 1) * residuals.std(ddof=1) / math.sqrt(stretches) / times.mean())

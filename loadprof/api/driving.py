@@ -6,22 +6,21 @@ import contextlib
 import copy
 import math
 import os
-import random
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import DataLoader
 
 from loadprof.api.recording import Report, record
 from loadprof.probe.journal import journal
-from loadprof.recording import events
-from loadprof.workloads.driver import drive
+from loadprof.workloads.driver import consumer_step, drive
 from loadprof.workloads.importing import is_factory
 from loadprof.workloads.loaders import loaders_of
-from loadprof.workloads.plan import PYTHON, Plan, Source
+from loadprof.workloads.plan import Plan, Source
 from loadprof.workloads.progress import Status
+from loadprof.workloads.recipes import PYTHON
+from loadprof.workloads.sharding import restoring_random_state
 
 
 def profile(
@@ -48,12 +47,14 @@ def profile(
     loader = loader() if is_factory(loader) else loader
     label = type(getattr(loader, "dataset", loader)).__name__
     loaders = loaders_of(loader, "the first argument")
-    plan = Plan(Source(PYTHON, label), batches=batches, seconds=seconds, epochs=epochs, step_ms=step_ms)
+    plan = Plan(
+        Source(PYTHON, label), batches=batches, seconds=seconds, epochs=epochs, step_ms=step_ms and float(step_ms)
+    )
     with record(output, quiet=quiet) as run, contextlib.closing(Status()) as status:
-        journal.add(events.Driven(label, step_ms and float(step_ms), real_epochs=bool(epochs), cold=False))
+        journal.add(plan.as_event())
         for original in loaders:
             with _borrowed(original) as borrowed:
-                drive(borrowed, plan, status)
+                drive(borrowed, plan, status, consumer_step(plan))
     return run.report
 
 
@@ -62,15 +63,8 @@ def _borrowed(loader: DataLoader[Any]) -> Iterator[DataLoader[Any]]:
     """A copy with workers of its own. Training that follows then draws what it would have drawn."""
     borrowed = copy.copy(loader)
     borrowed._iterator = None
-    holders = (loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None))
-    generators = [torch.default_generator, *(getattr(holder, "generator", None) for holder in holders)]
-    states = [(generator, generator.get_state()) for generator in generators if isinstance(generator, torch.Generator)]
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        yield borrowed
-    finally:
-        borrowed._iterator = None  # Ends persistent workers.
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        for generator, state in states:
-            generator.set_state(state)
+    with restoring_random_state(loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)):
+        try:
+            yield borrowed
+        finally:
+            borrowed._iterator = None  # Ends persistent workers.

@@ -10,9 +10,11 @@ from loadprof.analysis import deep
 from loadprof.analysis.attached import summarise_attached
 from loadprof.analysis.deep_results import CallsReport, DeepReport, LinesReport, TraceReport
 from loadprof.analysis.lines import merged_lines, summarise_lines
+from loadprof.analysis.placement import PlacementReport, summarise_placement
 from loadprof.analysis.results import Report
 from loadprof.analysis.sampled_work import all_samples
 from loadprof.analysis.summary import summarise
+from loadprof.analysis.sweep import SweepReport, summarise_sweep
 from loadprof.analysis.trace import lay_out
 from loadprof.diagnosis.failures import find_failures
 from loadprof.errors import LoadprofError
@@ -21,14 +23,14 @@ from loadprof.profilers.calls import prof_bytes
 from loadprof.profilers.lines import lprof_bytes
 from loadprof.recording import events, run_folder
 from loadprof.recording.reader import Recording
-from loadprof.report import deep_terminal, terminal
+from loadprof.report import deep_terminal, experiments, terminal
 from loadprof.report.chrome_trace import render_trace
 from loadprof.report.flame import render_flame, render_speedscope
 from loadprof.report.json_report import render_json
 from loadprof.report.screen import Screen
 from loadprof.report.writing import write_text
 
-AnyReport = Report | DeepReport
+AnyReport = Report | DeepReport | SweepReport | PlacementReport
 
 
 def report_of(recording: Recording) -> AnyReport:
@@ -36,6 +38,10 @@ def report_of(recording: Recording) -> AnyReport:
     match launched.verb if launched else "run":
         case "attach":
             return summarise_attached(recording)
+        case "sweep":
+            return summarise_sweep(recording)
+        case "placement":
+            return summarise_placement(recording)
         case "lines":
             return summarise_lines(recording, findings)
         case "calls":
@@ -48,6 +54,8 @@ def report_of(recording: Recording) -> AnyReport:
 def is_empty(report: AnyReport) -> bool:
     if isinstance(report, Report):
         return not report.loaders
+    if not isinstance(report, DeepReport):
+        return not report.rows
     is_bare = isinstance(report, (LinesReport, CallsReport)) and not report.functions
     return is_bare or not report.window.batches
 
@@ -56,6 +64,10 @@ def show(report: AnyReport, stream: TextIO) -> None:
     screen = Screen(stream)
     if isinstance(report, Report):
         terminal.show(screen, report, report.loaders[0])
+    elif isinstance(report, SweepReport):
+        experiments.show_sweep(screen, report)
+    elif isinstance(report, PlacementReport):
+        experiments.show_placement(screen, report)
     elif isinstance(report, CallsReport):
         deep_terminal.show_calls(screen, report)
     elif isinstance(report, TraceReport):
@@ -83,6 +95,12 @@ def _files(recording: Recording, report: AnyReport) -> Iterator[tuple[str, bytes
     if (watched := recording.last(events.Watched)) and (samples := all_samples(recording)):
         yield run_folder.FLAME_SVG, render_flame(samples).encode()
         yield run_folder.SPEEDSCOPE_JSON, render_speedscope(samples, watched.seconds).encode()
+    elif isinstance(report, (SweepReport, PlacementReport)):
+        from loadprof.report import plots
+
+        yield run_folder.ROWS_CSV, experiments.render_csv(report.rows).encode(errors="replace")
+        page = plots.plot_sweep(report) if isinstance(report, SweepReport) else plots.plot_placement(report)
+        yield run_folder.PLOT_HTML, page.encode()
     elif isinstance(report, LinesReport):
         yield run_folder.LINES_LPROF, lprof_bytes(merged_lines(recording))
     elif isinstance(report, TraceReport):

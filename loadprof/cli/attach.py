@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from loadprof.cli.options import finite, json_option, output_option
+from loadprof.cli.options import json_option, output_option
+from loadprof.cli.workload_options import finite
 from loadprof.errors import BadUsage
 
 _LONGEST_S = 3600

@@ -10,8 +10,11 @@ from loadprof import __version__
 from loadprof.cli.attach import attach
 from loadprof.cli.calls import calls
 from loadprof.cli.lines import lines
+from loadprof.cli.placement import placement
 from loadprof.cli.report import report
 from loadprof.cli.run import run
+from loadprof.cli.stage import stage
+from loadprof.cli.sweep import sweep
 from loadprof.cli.trace import trace
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
@@ -32,7 +35,7 @@ class _Verbs(click.Group):
 @click.group(
     "loadprof",
     cls=_Verbs,
-    commands=[run, lines, calls, trace, attach, report],
+    commands=[run, lines, calls, trace, attach, sweep, placement, stage, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="loadprof")

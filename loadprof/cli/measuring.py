@@ -51,16 +51,18 @@ def measure_and_report(target: Target, output: Path | None, json_path: str | Non
         return Outcome(status or 1)
     report = runs.report_of(recording)
     is_empty = runs.is_empty(report)
-    if is_empty or (explained and isinstance(report, Report) and not report.loaders[0].steady_state):
+    is_empty |= explained and isinstance(report, Report) and not is_empty and not report.loaders[0].steady_state
+    if is_empty:
         if not explained:
             _explain_absence(report, target, run, status)
-        if not report.findings or explained:
+        if not any(finding.id == "bad-sample" or not explained for finding in getattr(report, "findings", [])):
             discard_run(run, keep_folder)
             # A recording with no end means a full disk, which has been said, and is no fault of the job's.
             return Outcome(status or int(report.run.exit_status is not None or not is_command))
-    is_written = deliver(recording, report, json_path, to_error=is_command)
-    if is_empty:
+        runs.save_files(recording, report)
+        _write_json(report, json_path)
         return Outcome(status or 1)
+    is_written = deliver(recording, report, json_path, to_error=is_command)
     # A job that succeeded stays a success, whatever became of our files.
     return Outcome(status or int(not is_command and not is_written), run)
 
@@ -68,21 +70,24 @@ def measure_and_report(target: Target, output: Path | None, json_path: str | Non
 def deliver(recording: Recording, report: runs.AnyReport, json_path: str | None, to_error: bool = False) -> bool:
     """Saves and shows a new run's report. False if the JSON that was asked for could not be written."""
     runs.save_files(recording, report)
-    is_written = True
-    try:
-        if json_path:
-            runs.write_json(report, json_path)
-    except LoadprofError as error:
-        say(str(error))
-        is_written = False
-    if not runs.is_empty(report):
-        runs.show(report, sys.stderr if to_error or json_path == "-" else sys.stdout)
+    is_written = _write_json(report, json_path)
+    runs.show(report, sys.stderr if to_error or json_path == "-" else sys.stdout)
     return is_written
 
 
+def _write_json(report: runs.AnyReport, path: str | None) -> bool:
+    try:
+        if path:
+            runs.write_json(report, path)
+    except LoadprofError as error:
+        say(str(error))
+        return False
+    return True
+
+
 def _explain_absence(report: runs.AnyReport, target: Target, run: Path, status: int) -> None:
-    if report.findings:
-        for finding in report.findings:
+    if findings := getattr(report, "findings", []):
+        for finding in findings:
             say(finding_text(finding))
     elif isinstance(report, DeepReport) and not status and (reason := _why_no_profile(report, target)):
         say(reason)

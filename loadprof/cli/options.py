@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from loadprof.cli import workload_options
+from loadprof.cli.workload_options import MOST_WORKERS, finite
+from loadprof.workloads.recipes import DEFAULT_HOLDOUT
+
 if TYPE_CHECKING:
     from loadprof.cli.measuring import Outcome
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-MOST_WORKERS = 1024
-MOST_BATCH_SIZE = 2**24
+WORKERS, BATCH_SIZE, PREFETCH = click.IntRange(0, MOST_WORKERS), click.IntRange(1, 2**24), click.IntRange(1, 1024)
+START_METHOD = click.Choice(["fork", "spawn", "forkserver"])
+_MOST_LISTED = 1000
+# Options whose value may be left out: what it then is, and what one looks like. Click would take a SOURCE for it.
+_OPTIONAL_VALUES = {
+    "--holdout": (str(DEFAULT_HOLDOUT), r"\d+"),
+    "--pin-memory": ("on", r"(?i)((on|off|true|false|yes|no|[01]),?)+"),
+}
 # Options that replace a DataLoader argument are stored under that argument's name.
 LOADER_SETTINGS = (
     *("num_workers", "batch_size", "prefetch_factor"),
@@ -31,7 +41,7 @@ class TargetCommand(click.Command):
         if command == []:
             raise click.UsageError("nothing follows `--`. Put your usual command there: -- python train.py", ctx)
         try:
-            rest = super().parse_args(ctx, list(ours))
+            rest = super().parse_args(ctx, self._with_values(ours))
         except click.UsageError as error:
             if (
                 type(error) is not click.BadParameter
@@ -45,14 +55,39 @@ class TargetCommand(click.Command):
         ctx.params["command"] = command
         return rest
 
+    def _with_values(self, words: list[str]) -> list[str]:
+        valued = {flag for option in self.params if not getattr(option, "is_flag", True) for flag in option.opts}
+        return [
+            f"{word}={_OPTIONAL_VALUES[word][0]}"
+            if word in _OPTIONAL_VALUES and word in valued and not re.fullmatch(_OPTIONAL_VALUES[word][1], following)
+            else word
+            for word, following in zip(words, [*words[1:], ""], strict=False)
+        ]
+
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[OPTIONS]", "[SOURCE | -- COMMAND...]"]
+        return ["[OPTIONS]", "[SOURCE]" if self.name in ("sweep", "placement") else "[SOURCE | -- COMMAND...]"]
 
 
-def finite(ctx: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise click.BadParameter("it must be a finite number.")
-    return value
+class Listed(click.ParamType):  # type: ignore[type-arg]
+    """Values apart by commas. Whole numbers may also be FIRST:LAST or FIRST:LAST:STEP."""
+
+    name = "list"
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        texts: list[Any] = []
+        for text in filter(None, map(str.strip, value.split(","))):
+            span = re.fullmatch(r"(\d{1,9}):(\d{1,9})(?::([1-9]\d{0,8}))?", text)
+            texts += (
+                map(str, range(int(span[1]), int(span[2]) + 1, int(span[3] or 1))[: _MOST_LISTED + 1])
+                if span
+                else [text]
+            )
+        if not 0 < len(texts) <= _MOST_LISTED:
+            self.fail(f"give 1 to {_MOST_LISTED} values, apart by commas.", param, ctx)
+        return list(dict.fromkeys(self._item.convert(text, param, ctx) for text in texts))
 
 
 def _pairs(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -79,61 +114,35 @@ output_option = click.option(
 )
 
 _POSITIVE = click.IntRange(min=1)
-_MEASURING_OPTIONS = (
-    click.argument("source", required=False),
-    click.option(
-        "-j",
-        "--workers",
-        "num_workers",
-        type=click.IntRange(0, MOST_WORKERS),
-        metavar="N",
-        help="Worker processes.",
-    ),
-    click.option(
-        "-b",
-        "--batch-size",
-        type=click.IntRange(1, MOST_BATCH_SIZE),
-        metavar="N",
-        help="Samples per batch. SOURCE only.",
-    ),
-    click.option(
-        "--prefetch",
-        "prefetch_factor",
-        type=click.IntRange(1, 1024),
-        metavar="N",
-        help="Batches ahead, per worker.",
-    ),
+batches = click.option("--batches", type=_POSITIVE, metavar="N", help="Stop after N batches.")
+seconds = click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    callback=finite,
+    metavar="S",
+    help="Stop S seconds after the first batch.",
+)
+step_ms = click.option(
+    "--step-ms",
+    type=click.FloatRange(0, 3_600_000),
+    callback=finite,
+    metavar="MS",
+    help="Stand in for a training step. SOURCE only.",
+)
+repeats = click.option(
+    "--repeats", type=click.IntRange(1, 100), default=3, metavar="N", help="Trials of each; 3 by default."
+)
+LOADER_OPTIONS = (
+    click.option("-j", "--workers", "num_workers", type=WORKERS, metavar="N", help="Worker processes."),
+    click.option("-b", "--batch-size", type=BATCH_SIZE, metavar="N", help="Samples per batch. SOURCE only."),
+    click.option("--prefetch", "prefetch_factor", type=PREFETCH, metavar="N", help="Batches ahead, per worker."),
     click.option("--pin-memory/--no-pin-memory", default=None, help="Copy batches to pinned memory."),
-    click.option("--persistent-workers/--no-persistent-workers", default=None, help="Keep workers between epochs."),
+    click.option("--start-method", "multiprocessing_context", type=START_METHOD, help="How workers start."),
+)
+SOURCE_OPTIONS = (
     click.option(
-        "--start-method",
-        "multiprocessing_context",
-        type=click.Choice(["fork", "spawn", "forkserver"]),
-        help="How workers start.",
+        "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Seed Python, NumPy and torch. SOURCE only."
     ),
-    click.option("--batches", type=_POSITIVE, metavar="N", help="Stop after N batches."),
-    click.option(
-        "--seconds",
-        type=click.FloatRange(0, min_open=True),
-        callback=finite,
-        metavar="S",
-        help="Stop S seconds after the first batch.",
-    ),
-    click.option("--epochs", type=_POSITIVE, metavar="N", help="Run N real epochs. SOURCE only."),
-    click.option(
-        "--step-ms",
-        type=click.FloatRange(0, 3_600_000),
-        callback=finite,
-        metavar="MS",
-        help="Stand in for a training step. SOURCE only.",
-    ),
-    click.option(
-        "--seed",
-        type=click.IntRange(0, 2**32 - 1),
-        metavar="N",
-        help="Seed Python, NumPy and torch. SOURCE only.",
-    ),
-    click.option("--cold", is_flag=True, help="Evict the dataset's files from the page cache. SOURCE only."),
     click.option(
         "--arg",
         "arguments",
@@ -144,13 +153,30 @@ _MEASURING_OPTIONS = (
     ),
     output_option,
     json_option,
+    *workload_options.DATASET,
 )
 
 
-def measuring_options(command: Command) -> Command:
-    for option in reversed(_MEASURING_OPTIONS):
-        command = option(command)
-    return command
+def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+measuring_options = with_options(
+    click.argument("source", required=False),
+    *LOADER_OPTIONS,
+    click.option("--persistent-workers/--no-persistent-workers", default=None, help="Keep workers between epochs."),
+    *(batches, seconds),
+    click.option("--epochs", type=_POSITIVE, metavar="N", help="Run N real epochs. SOURCE only."),
+    step_ms,
+    click.option("--cold", is_flag=True, help="Evict the dataset's files from the page cache. SOURCE only."),
+    *SOURCE_OPTIONS,
+    *workload_options.DRIVING,
+)
 
 
 def deep_options(command: Command) -> Command:

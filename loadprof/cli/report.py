@@ -41,7 +41,7 @@ def report(run: Path | None, name: str | None, output: Path | None, json_path: s
         if path:
             write_json(result, path)
     if is_empty(result):
-        causes = " ".join([*map(finding_text, result.findings), *result.notes])
+        causes = " ".join([*map(finding_text, getattr(result, "findings", [])), *result.notes])
         raise LoadprofError(f"{result.run.folder} holds no batches to report on. {causes}".strip())
     if output or json_path == "-":
         return

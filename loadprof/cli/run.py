@@ -18,6 +18,8 @@ def run(**options: Any) -> None:
     SOURCE is driven by loadprof until its rate is steady:
       (left out)      the built-in sample photographs
       a folder        images: an ImageNet root, class folders, or loose files
+      dummy           constant tensors: the loader's machinery alone
+      cifar10, cifar100
       file.py:name    a DataLoader, a Dataset, an iterable of batches, or a
                       function that returns one; also package.module:name
 

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from loadprof.cli.options import LOADER_SETTINGS
+from loadprof.cli.planning import given, plan_of, settings_of
 from loadprof.errors import BadUsage
 from loadprof.observe.launch import launched_now
 from loadprof.probe.config import ProbeOptions
 from loadprof.recording import events
-from loadprof.workloads.plan import PYTHON, Plan, parse_source
+from loadprof.workloads import recipes
+from loadprof.workloads.plan import Plan
 
+_FLAGS = {"num_workers": "-j", "batch_size": "-b", "arguments": "--arg"}
+_DESCRIBING = [
+    *(field.name for field in fields(recipes.Recipe)),
+    "split",
+    "val_workers",
+    "backend",
+    "queue_size",
+    "python",
+]
+_DESCRIBING += ["epochs", "step_ms", "model", "device"]
 # With a command, these would change what the job learns, or have nothing to act on.
-_SOURCE_ONLY = {
-    "batch_size": "-b",
-    "epochs": "--epochs",
-    "step_ms": "--step-ms",
-    "seed": "--seed",
-    "cold": "--cold",
-    "arguments": "--arg",
-}
-_NEED_WORKERS = {
-    "prefetch_factor": "--prefetch",
-    "persistent_workers": "--persistent-workers",
-    "multiprocessing_context": "--start-method",
-}
+_SOURCE_ONLY = [*_DESCRIBING, "batch_size", "seed", "cold", "arguments", "log_every"]
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,8 @@ class Target:
 
 def resolve_target(verb: str, options: dict[str, Any]) -> Target:
     source, command = options["source"], options["command"]
-    overrides = {name: options[name] for name in LOADER_SETTINGS if options[name] is not None}
-    if overrides.get("num_workers") == 0:
-        for name, flag in _NEED_WORKERS.items():
-            if overrides.get(name):
-                raise BadUsage(f"{flag} needs workers, and -j is 0. Leave one of them out.")
     probe = ProbeOptions(
-        *(options["batches"], options["seconds"], overrides),
+        *(options["batches"], options["seconds"], settings_of(options)),
         driven=command is None,
         verb=verb,
         targets=options.get("targets", []),
@@ -54,43 +48,53 @@ def resolve_target(verb: str, options: dict[str, Any]) -> Target:
         whole_epochs=bool(options["epochs"]),
     )
     if command is None:
-        return _source_target(source, options, probe)
+        return _source_target(plan_of(verb, options, [options["backend"] or "torch"]), options, probe)
     if source is not None:
         raise BadUsage(f"got both a SOURCE ({source}) and a command after `--`. Give one of them.")
-    for name, flag in _SOURCE_ONLY.items():
-        if options[name] is not None and options[name] is not False and options[name] != {}:
-            raise BadUsage(f"{flag} is for a SOURCE. With `-- COMMAND` that is up to your script, so leave it out.")
+    for name in _SOURCE_ONLY:
+        if name in given(options) or name in probe.overrides:
+            raise BadUsage(
+                f"{_flag(name)} is for a SOURCE. With `-- COMMAND` that is up to your script, so leave it out."
+            )
     script = next((word for word in command if word.endswith(".py")), command[0])
     return Target(_run_name(verb, Path(script).stem), command, probe, launched_now(verb, command, True, probe.targets))
 
 
-def _source_target(text: str | None, options: dict[str, Any], probe: ProbeOptions) -> Target:
-    source = parse_source(text)
-    if options["arguments"] and source.kind != PYTHON:
-        raise BadUsage("--arg is for a function, given as file.py:name.")
-    plan = Plan(
-        source,
-        **{name: options[name] for name in ("arguments", "batches", "seconds", "epochs", "step_ms", "seed", "cold")},
-    )
-    # Enough to measure the same thing again; a later option on the same line wins.
-    words = [text] if text else []
-    for key, value in plan.arguments.items():
-        words += ["--arg", f"{key}={value}"]
-    for flag, name in (
-        ("-j", "num_workers"),
-        ("-b", "batch_size"),
-        ("--epochs", "epochs"),
-        ("--step-ms", "step_ms"),
-    ):
-        if options[name] is not None:
-            words += [flag, f"{options[name]:.10g}"]
+def _source_target(plan: Plan, options: dict[str, Any], probe: ProbeOptions) -> Target:
     # The driver keeps `run`'s limits itself. Those of the other verbs are the size of the probe's window.
     if probe.is_deep:
         plan = replace(plan, batches=None, seconds=None)
     else:
         probe = replace(probe, stop_after_batches=None, stop_after_seconds=None)
-    launched = launched_now(probe.verb, words, False, probe.targets)
-    return Target(_run_name(probe.verb, source.label), plan.command(), probe, launched)
+    if plan.source.kind != recipes.PYTHON:  # The driver builds these with the settings, which differ by split.
+        probe = replace(probe, overrides={})
+    launched = launched_now(probe.verb, _words(options), False, probe.targets)
+    return Target(_run_name(probe.verb, plan.source.label), plan.command(), probe, launched)
+
+
+def _words(options: dict[str, Any]) -> list[str]:
+    """Enough to measure the same thing again; a later option on the same line wins."""
+    words = [options["source"]] if options["source"] else []
+    for key, value in options["arguments"].items():
+        words += ["--arg", f"{key}={value}"]
+    for name in ("num_workers", "batch_size", *_DESCRIBING):
+        value = options[name]
+        if value is True or (name == "holdout" and value == recipes.DEFAULT_HOLDOUT):
+            words += [_flag(name)]
+        elif value is not None and value is not False:
+            text = (
+                "x".join(map(str, value))
+                if name == "shape"
+                else f"{value:.10g}"
+                if type(value) is float
+                else str(value)
+            )
+            words += [_flag(name), text]
+    return words
+
+
+def _flag(name: str) -> str:
+    return _FLAGS.get(name, f"--{name.replace('_', '-')}")
 
 
 def _run_name(verb: str, target: str) -> str:

@@ -12,7 +12,7 @@ SHARED_MEMORY_FIX = (
     "Lower the batch size, workers or prefetch, or enlarge /dev/shm "
     "(docker run --shm-size=8g; in Kubernetes, an emptyDir with medium: Memory)."
 )
-_MOST_BAD_FILES = 20
+_MOST_BAD_FILES, _MOST_NAMED_FILES = 20, 5
 _FIXES_BY_SIGNAL = {
     "SIGKILL": "If nobody killed it, the kernel did for lack of memory: use fewer workers, or ask for more memory.",
     "SIGBUS": f"Most often /dev/shm is full. {SHARED_MEMORY_FIX}",
@@ -39,7 +39,14 @@ def find_failures(recording: Recording) -> list[Finding]:
                 evidence={"path": path, "exception": failure.exception, "worker": failure.worker},
             )
         )
-    return findings
+    truncated = sorted({event.path for event in recording.all(events.Truncated)})
+    return findings + ([_truncated(truncated)] if truncated else [])
+
+
+def _truncated(paths: list[str]) -> Finding:
+    more = f", and {len(paths) - _MOST_NAMED_FILES:,} more in report.json" if len(paths) > _MOST_NAMED_FILES else ""
+    message = f"Truncated, and loaded with the missing part blank: {', '.join(paths[:_MOST_NAMED_FILES])}{more}."
+    return Finding("bad-sample", "warning", 0, message, "Fetch those files again.", {"path": paths[0], "paths": paths})
 
 
 def _worker_died(death: events.Death, rank: int) -> Finding:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from loadprof.recording.events import CALL, CONVERT, DECODE, POOL, READ, SHARE, WAIT
+from loadprof.recording.events import CALL, CONVERT, DECODE, POOL, READ, SHARE, THREADS, WAIT
 
 
 class Row(NamedTuple):
@@ -57,6 +57,8 @@ ROWS = (
         "VideoFrame.to_* VideoFrame.reformat AudioFrame.to_ndarray AudioResampler.resample",
         delegates=True,
     ),
+    Row(DECODE, "mxnet.image.{}", "mxnet.image.image", "imread imdecode"),
+    Row(THREADS, "wait for MXNet", "mxnet.ndarray.ndarray", "NDArray.wait_to_read NDArray.asnumpy"),
     Row(READ, "open", "builtins", "open"),
     Row(READ, "open", "io", "open"),
     # Buffered and text files get here only when they go to the kernel.
@@ -76,6 +78,7 @@ ROWS = (
     Row(WAIT, "time.sleep", "time", "sleep"),
     Row(POOL, "", "concurrent.futures.thread", "_WorkItem.run"),
     Row(SHARE, "copy to shared memory", "torch.utils.data._utils.collate", "collate_tensor_fn"),
+    Row(SHARE, "copy to shared memory", "mxnet.gluon.data.dataloader", "default_mp_batchify_fn"),
     Row(SHARE, "copy to shared memory", "torch", "Tensor.share_memory_ UntypedStorage._new_shared"),
 )
 
@@ -96,11 +99,13 @@ TRANSFORM_PACKAGES = (
     "kornia",
     "monai.transforms",
     "timm.data",
+    "mxnet.gluon.data.vision.transforms",
 )
 # Their functions are transforms too when the dataset calls them itself.
 FUNCTIONAL_MODULES = ("torchvision.transforms", "torchaudio.functional", "albumentations.augmentations")
 # The `__call__` methods through which library transforms run, including those built anew for each sample.
 TRANSFORM_CALLS = (
+    ("mxnet.gluon.block", "Block.__call__"),
     ("torch.nn.modules.module", "Module.__call__"),
     ("torchvision.transforms.transforms", "*.__call__"),
     ("albumentations.core.composition", "BaseCompose+.__call__"),

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, ClassVar
 
 from loadprof.probe.fetching import Tag, outer_loaders
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.identity import LoaderState
 from loadprof.probe.journal import journal
+from loadprof.probe.stopwatch import this_thread
 from loadprof.probe.transport import Receiver
 from loadprof.recording import events
 
@@ -22,9 +24,14 @@ class Pass:
         *("tag", "may_coast", "dead_workers", "sampler", "sampler_pacer", "coast_length"),
     )
 
+    # The driver's, which is told each batch's samples and when it was delivered.
+    listener: ClassVar[Callable[[int, int], None] | None] = None
+
     def __init__(self, loader: LoaderState) -> None:
         self.loader = loader
-        self.log_batch = journal.table(loader.key, "batches").extend
+        self.log_batch: Callable[[tuple[int, ...]], None] = journal.table(loader.key, "batches").extend
+        if Pass.listener and not this_thread.stopwatch.account.loader:
+            self.log_batch = functools.partial(_log_and_tell, self.log_batch, Pass.listener)
         self.tag: Tag | None = None
         self.receiver: Receiver | None = None
         self.needs_care = True  # For its first batches, for a limit, and inside another loader.
@@ -65,3 +72,10 @@ class Pass:
             if number not in self.dead_workers and (worker.exitcode or 0) < 0:
                 self.dead_workers.add(number)
                 journal.add_now(events.Death(self.loader.key, number, worker.pid, -worker.exitcode))
+
+
+def _log_and_tell(log: Callable[[Any], None], listener: Callable[[int, int], None], row: tuple[int, ...]) -> None:
+    log(row)
+    _, samples, _, delivered_ns = row
+    if samples:
+        listener(samples, delivered_ns)

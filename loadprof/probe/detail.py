@@ -31,14 +31,14 @@ class Schedule:
 
     def __init__(self, batches_before: int) -> None:
         self.cost_ns = _FIRST_COST_NS
-        self._batches = batches_before
+        self.batches = batches_before
         self._born_ns = perf_counter_ns()
         self._stalled_ns = self._stalls_caught = 0
 
     def is_due(self, weight: int, period_ns: int, samples: int) -> bool:
         """For a timed batch, which stands for `weight` batches. `samples` is 0 until one has been seen."""
-        self._batches += weight
-        early = max(_EARLY_BATCHES, _EARLY_SAMPLES / samples if samples else 0) / self._batches
+        self.batches += weight
+        early = max(_EARLY_BATCHES, _EARLY_SAMPLES / samples if samples else 0) / self.batches
         return dice.random() < weight * max(early**2, BUDGET * period_ns / self.cost_ns) or self.is_hunting()
 
     def is_hunting(self) -> bool:

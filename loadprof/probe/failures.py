@@ -61,7 +61,9 @@ def record_failure(loader: str, worker: int | None, error: Exception) -> None:
 def _is_about_a_file(error: Exception, frames: list[FrameType]) -> bool:
     """An OSError, or any error that came out of a decoder."""
     modules = {str(frame.f_globals.get("__name__")) for frame in frames} | {type(error).__module__}
-    return isinstance(error, OSError) or any(module.startswith(catalog.DECODER_MODULES) for module in modules)
+    return isinstance(error.__cause__ or error, OSError) or any(
+        module.startswith(catalog.DECODER_MODULES) for module in modules
+    )
 
 
 def _file_behind(error: Exception, frames: list[FrameType]) -> str | None:

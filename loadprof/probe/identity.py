@@ -14,7 +14,7 @@ from loadprof.probe.deep.window import Window
 from loadprof.probe.user_code import is_own_file, is_user_file
 
 _MOST_SITES = 4
-_BUILDING_METHODS = ("__init__", "__iter__", "_get_iterator")
+_BUILDING_METHODS = ("__init__", "__iter__", "_get_iterator", "refresh")
 
 
 @dataclass(eq=False)
@@ -47,6 +47,10 @@ class Registry:
             weakref.finalize(loader, self._drop, id(loader)).atexit = False
         self._sites[id(loader)] = _call_sites(loader)
 
+    def name(self, loader: Any, *sites: str) -> None:
+        self.built(loader)
+        self._sites[id(loader)] = sites
+
     def _drop(self, loader_id: int) -> None:
         self._sites.pop(loader_id, None)
         self._states.pop(loader_id, None)
@@ -56,9 +60,9 @@ class Registry:
             self.built(loader)
         return self._sites[id(loader)]
 
-    def state_of(self, loader: Any, settings: Hashable) -> LoaderState:
+    def state_of(self, loader: Any, dataset: Any, settings: Hashable) -> LoaderState:
         """Asked at `iter()`, when the loader that this one replaces is gone."""
-        dataset = _innermost(loader.dataset)
+        dataset = _innermost(dataset)
         lineage = self._by_origin.setdefault((self.sites(loader), settings, id(dataset)), [])
         state = self._states.get(id(loader))
         if state not in lineage:  # New, or its settings were changed.
@@ -108,7 +112,7 @@ def _call_sites(loader: Any) -> tuple[str, ...]:
             site = f"{code.co_filename}:{frame.f_lineno}"
             if is_user_file(code.co_filename):
                 users.append(site)
-            elif frame.f_globals.get("__package__") != "torch.utils.data":
+            elif frame.f_globals.get("__package__") not in ("torch.utils.data", "mxnet.gluon.data"):
                 others.append(site)
         frame = frame.f_back
     return tuple(users or others[:1])

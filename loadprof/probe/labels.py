@@ -14,7 +14,7 @@ from loadprof.recording.events import CALL, TRANSFORM
 
 # By id, to keep no class alive: those whose instances were found where transforms are kept.
 _transform_classes: set[int] = set()
-_ARRAY_CLASSES = {"torch.Tensor", "numpy.ndarray", "PIL.Image.Image"}
+_ARRAY_CLASSES = {"torch.Tensor", "numpy.ndarray", "PIL.Image.Image", "mxnet.ndarray.ndarray.NDArray"}
 
 
 def mark_as_transform(owner: type) -> None:
@@ -34,6 +34,8 @@ def label_instance(args: tuple[Any, ...], parent: Account) -> Label | None:
     if not args:
         return None
     owner = type(args[0])
+    if owner.__name__ == "HybridSequential":  # Gluon's Compose fuses neighbouring transforms into one call.
+        return TRANSFORM, "+".join(type(child).__name__ for child in args[0]._children.values())
     if id(owner) in _transform_classes or parent.label[0] == TRANSFORM or is_transform_class(owner):
         return TRANSFORM, owner.__name__
     return _kind_by_input(args[1:]), owner.__name__

@@ -25,6 +25,7 @@ class Timeline:
     """When each span began and ended, for `trace`."""
 
     is_on = False
+    settle: Callable[[Any], None] | None = None  # Waits for a result that is computed in the background.
     intervals: list[tuple[threading.Thread, Label, int, int, Any]]
 
     def add(self, label: Label, started_ns: int, mark: Any = None) -> None:
@@ -52,7 +53,10 @@ def spanned(label: Label | Labeller) -> Wrap:
             stopwatch.switch(account)
             started_ns = stopwatch.since_ns
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+                if timeline.settle:
+                    timeline.settle(result)
+                return result
             finally:
                 stopwatch.switch(parent)
                 if timeline.is_on:

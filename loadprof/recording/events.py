@@ -95,6 +95,7 @@ class Loader:
     persistent_workers: bool
     pin_memory: bool
     start_method: str | None
+    backend: str = "torch"
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,25 @@ class Driven:
     step_ms: float | None
     real_epochs: bool
     cold: bool
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The consumer's mean step. On the CPU there is no copy."""
+
+    model: str
+    device: str
+    steps: int
+    step_ms: float
+    copy_ms: float | None
+
+
+@dataclass(frozen=True)
+class Truncated:
+    """An image that was loaded although its end is missing."""
+
+    path: str
 
 
 @dataclass(frozen=True)
@@ -309,6 +329,58 @@ class Stacks:
 
 
 @dataclass(frozen=True)
+class Point:
+    """Of a sweep."""
+
+    number: int
+    backend: str
+    workers: int
+    batch_size: int | None
+    prefetch: int | None
+    pin_memory: bool
+    start_method: str | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    point: int
+    samples_per_s: float
+    bottleneck: str | None
+    cpus_used: float | None
+    memory_bytes: int | None
+    cpu_wait_share: float | None
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    point: int
+    status: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Placed:
+    """How `placement` was set up."""
+
+    device: str
+    is_gpu: bool
+    workers: int
+    batch_size: int
+    samples: int  # In a trial.
+    names: list[str]  # Of the pipeline's own transforms; none for multiplies.
+    looped: list[str]
+    difference: float  # Between the two sides' values, as a share of the largest.
+
+
+@dataclass(frozen=True)
+class PlacementTrial:
+    where: str
+    operations: int
+    repeat: int
+    wall_ns: int
+
+
+@dataclass(frozen=True)
 class Exited:
     status: int
 
@@ -318,6 +390,7 @@ EVENT_TYPES: dict[str, type] = {
     for event_type in (
         *(Process, Loader, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
         *(Fetches, CallTimes, LineTimes, Source, Intervals, Activities, Watched, Stacks),
+        *(Trained, Truncated, Point, Trial, Unmeasured, Placed, PlacementTrial),
         *(Machine, Usage, SharedMemory, Launched, Exited),
     )
 }

@@ -16,6 +16,7 @@ from loadprof.messages import say
 PROFILES = Path("profiles")
 REPORT_JSON = "report.json"
 CALLS_PROF, LINES_LPROF, TRACE_JSON = "calls.prof", "lines.lprof", "trace.json"
+SPLIT_JSON, ROWS_CSV, PLOT_HTML = "split.json", "rows.csv", "plot.html"
 FLAME_SVG, SPEEDSCOPE_JSON = "flame.svg", "speedscope.json"
 _ROOM_TO_START_BYTES = 64 * 1024
 
@@ -80,6 +81,9 @@ def _claim(run: Path) -> Path:
 def discard_run(run: Path, keep_folder: bool) -> None:
     """For a run that `create_run` has just made and that shows nothing, so that the same -o can be used again."""
     shutil.rmtree(recording_folder(run), ignore_errors=True)
+    with contextlib.suppress(OSError):
+        if not keep_folder:
+            (run / SPLIT_JSON).unlink()
     if not keep_folder:
         with contextlib.suppress(OSError):  # The job may have put files of its own there.
             run.rmdir()

@@ -71,7 +71,8 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
         stacks = f", {count(loader.stacks, 'stack')} at work" if loader.stacks else ""
         yield f"{loader.name}{rank}: {count(loader.workers, 'worker')}{stacks}"
         return
-    method = f" ({loader.start_method})" if loader.start_method else ""
+    how = [loader.start_method, loader.backend != "torch" and f"{loader.backend} back end"]
+    method = f" ({', '.join(text for text in how if text)})" if any(how) else ""
     batch = f", batch {loader.batch_size}" if loader.batch_size else ""
     epochs = f", {count(loader.epochs, 'epoch')}" if loader.epoch_gap_s is not None else ""
     yield (
@@ -89,6 +90,9 @@ def _loader_lines(report: Report, loader: LoaderReport) -> Iterator[str]:
         steady, overall = percent(loader.wait_share), percent(loader.lost_share)
         gaps = f", {overall} with epoch gaps" if loader.epoch_gap_s and loader.lost_share and overall != steady else ""
         yield f"wait  {steady}{gaps or ' of the time'}{consumer}; {tail}"
+    if model := report.consumer:
+        copy = "no copy to a device" if model.copy_ms is None else f"{number(model.copy_ms)} ms to copy the batch there"
+        yield f"step  {number(model.step_ms)} ms for {model.model} on {model.device}, and {copy}"
 
 
 def _stage_table(loader: LoaderReport, fancy: bool) -> Table:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
 from loadprof.analysis.loader_data import Table
 from loadprof.analysis.throughput import batches_for_steady_state, measure, timeline_of
 from loadprof.probe.config import session
+from loadprof.probe.consuming import Pass
 from loadprof.probe.deep.window import Window
 from loadprof.probe.torch_seams import windows
 from loadprof.workloads.plan import Plan
 from loadprof.workloads.progress import Status
+from loadprof.workloads.rate_log import RateLog
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
+
+OnBatch = Callable[[Any], None]
 
 # With no limit given. Times run from the first batch.
 _SHORTEST_S = 2.5
@@ -31,7 +34,16 @@ _CHECK_EVERY_NS = 250_000_000
 
 
 class Consumer:
-    def __init__(self, loader: DataLoader[Any], plan: Plan, status: Status) -> None:
+    def __init__(
+        self,
+        loader: DataLoader[Any],
+        plan: Plan,
+        status: Status,
+        step: OnBatch | None,
+        on_first_batch: Sequence[OnBatch] = (),
+        on_last_batch: Sequence[OnBatch] = (),
+    ) -> None:
+        self._step, self._on_first_batch, self._on_last_batch = step, on_first_batch, on_last_batch
         self.batches = 0
         self.passes = 0
         self._loader, self._plan, self._status = loader, plan, status
@@ -45,6 +57,16 @@ class Consumer:
                 self._expected_batches = plan.epochs * len(loader)
 
     def run(self, between_passes: Callable[[], None]) -> None:
+        log = RateLog(self._plan.log_every, self._status.print) if self._plan.log_every else None
+        Pass.listener = log.add if log else None
+        try:
+            self._run(between_passes)
+        finally:
+            Pass.listener = None
+            if log:
+                log.close()
+
+    def _run(self, between_passes: Callable[[], None]) -> None:
         self._status.show("Waiting for the first batch")
         for epoch in range(self._plan.epochs) if self._plan.epochs else itertools.count():
             before = self.batches
@@ -55,23 +77,25 @@ class Consumer:
 
     def _consume(self, epoch: int) -> bool:
         """True if the epoch ended before we had enough."""
-        plan, rows = self._plan, self._rows
-        step_s = (plan.step_ms or 0) / 1000
+        plan, rows, step = self._plan, self._rows, self._step
         asked_ns = perf_counter_ns()
-        for _ in self._loader:
+        for batch in self._loader:
             now_ns = perf_counter_ns()
+            if not self.batches:
+                for action in self._on_first_batch:
+                    action(batch)
             self.passes = epoch + 1
             self.batches += 1
             if self._ends_by_itself:
                 rows += (epoch, 1, asked_ns, now_ns)
-            if step_s:
-                time.sleep(step_s)
-            if self.batches == plan.batches:
-                return False
+            if step:
+                step(batch)
             if self._windows and self._has_no_window_left(*self._windows):
                 windows.finish()
                 return False
-            if now_ns > self._check_ns and self._has_enough(now_ns):
+            if self.batches == plan.batches or (now_ns > self._check_ns and self._has_enough(now_ns)):
+                for action in self._on_last_batch:
+                    action(batch)
                 return False
             asked_ns = perf_counter_ns()
         return True
@@ -93,9 +117,10 @@ class Consumer:
             self._check_ns = min(self._check_ns, deadline_ns)
         seconds = plan.seconds if plan.batches or plan.seconds or plan.epochs else _USUAL_LONGEST_S
         done = max(self.batches / (self._expected_batches or float("inf")), elapsed_s / (seconds or float("inf")))
-        self._status.update(f"Measuring: {self.batches:,} batches", done)
+        of = f" of {self._expected_batches:,}" if self._expected_batches else ""
+        self._status.update(f"Measuring: {self.batches:,}{of} batches", done)
         if not self._ends_by_itself:
-            return bool(plan.seconds) and now_ns >= deadline_ns
+            return bool(plan.seconds) and now_ns >= deadline_ns and self.batches >= plan.fewest_batches
         return now_ns >= deadline_ns or (elapsed_s >= _SHORTEST_S and self._is_steady(elapsed_s))
 
     def _is_steady(self, elapsed_s: float) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from loadprof.errors import LoadprofError
 
@@ -22,7 +23,7 @@ EXTENSIONS = (
     ".avif",
     ".jfif",
 )
-_OTHER_SPLITS = {"val", "valid", "validation", "test"}
+_SPLIT_NAMES = {"train": {"train", "training"}, "val": {"val", "valid", "validation"}, "test": {"test"}}
 _MOST_FOLDERS_BESIDE_SPLITS = 3
 _CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "__pycache__", "System Volume Information"}
 
@@ -32,38 +33,70 @@ class ImageIndex:
     root: str
     paths: list[str]
     labels: list[int]
+    classes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def take(self, positions: Any) -> ImageIndex:
+        chosen = positions.tolist()
+        return replace(self, paths=[self.paths[n] for n in chosen], labels=[self.labels[n] for n in chosen])
+
+    def identity(self) -> bytes:
+        names = "\0".join(path[len(self.root) :].lstrip(os.sep) for path in self.paths).replace(os.sep, "/")
+        return os.fsencode(names)
+
+    def labelled_as(self, training: ImageIndex) -> ImageIndex:
+        """A class that training lacks gets -1, and so do the loose files of ImageNet's own validation folder."""
+        known = {name: label for label, name in enumerate(training.classes)}
+        labels = [known.get(name, -1) for name in self.classes]
+        return replace(self, labels=[labels[label] for label in self.labels], classes=training.classes)
 
 
-def index_images(folder: str, progress: Callable[[int], None] = lambda found: None) -> ImageIndex:
-    """An ImageNet root gives its training set; each folder below that is a class, and so are the loose files."""
-    root = _training_folder(folder)
+def index_folder(root: str, progress: Callable[[int], None] = lambda found: None) -> ImageIndex:
+    """Each folder in it is a class, and so are its loose files."""
     files, folders = _entries(root)
-    paths, labels = files, [0] * len(files)
+    paths, labels, classes = files, [0] * len(files), [""] * bool(files)
     ancestors = frozenset([os.path.realpath(root)])
     for class_folder in folders:
         found = list(_images_below(class_folder, ancestors))
-        labels += [labels[-1] + 1 if labels else 0] * len(found)
+        labels += [len(classes)] * len(found)
+        classes += [os.path.basename(class_folder)] * bool(found)
         paths += found
         progress(len(paths))
     if not paths:
-        raise LoadprofError(
-            f"no images in {root}. It needs files ending in {', '.join(EXTENSIONS[:3])} or the like, "
-            "loose or in class folders. For other data, give file.py:name."
-        )
-    return ImageIndex(root, paths, labels)
+        raise _no_images(root)
+    return ImageIndex(root, paths, labels, classes)
 
 
-def _training_folder(folder: str) -> str:
-    folders = _entries(folder)[1]
-    by_name = {os.path.basename(path): path for path in folders}
-    candidates = [path for name, path in by_name.items() if name.lower() == "train"]
-    others = {name.lower() for name in by_name} - {"train"}
+def split_folder(folder: str, split: str) -> str | None:
+    """In an ImageNet root, the split's own. Any other folder is all training set."""
+    by_name = {os.path.basename(path): path for path in _entries(folder)[1]}
+    found = {
+        key: [path for name, path in by_name.items() if name.lower() in names] for key, names in _SPLIT_NAMES.items()
+    }
     # Among many folders and no other split, "train" is a class, as in COCO.
-    if not candidates or (len(others) > _MOST_FOLDERS_BESIDE_SPLITS and not others & _OTHER_SPLITS):
+    is_root = sum(map(bool, found.values())) > 1 or (
+        bool(found["train"]) and len(by_name) <= 1 + _MOST_FOLDERS_BESIDE_SPLITS
+    )
+    if split == "train" and not (is_root and found["train"]):
         return folder
-    if len(candidates) > 1:
-        raise LoadprofError(f"{' and '.join(candidates)} could each be the training set. Name the one that you mean.")
-    return candidates[0]
+    if len(found[split]) > 1:
+        raise LoadprofError(f"{' and '.join(found[split])} could each be the {split} set. Name the one that you mean.")
+    return found[split][0] if found[split] and (is_root or len(by_name) == 1) else None
+
+
+def check_has_images(folder: str) -> None:
+    """Quickly, before torch is imported."""
+    if next(_images_below(folder, frozenset()), None) is None:
+        raise _no_images(folder)
+
+
+def _no_images(root: str) -> LoadprofError:
+    return LoadprofError(
+        f"no images in {root}. It needs files ending in {', '.join(EXTENSIONS[:3])} or the like, "
+        "loose or in class folders. For other data, give file.py:name."
+    )
 
 
 def _images_below(folder: str, ancestors: frozenset[str]) -> Iterator[str]:

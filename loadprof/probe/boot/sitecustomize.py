@@ -1,4 +1,4 @@
-"""Python imports this at start-up. It waits for torch's DataLoader, and only then loads the probe.
+"""Python imports this at start-up. It waits for a DataLoader's module, and only then loads the probe.
 
 Every Python that the command starts runs this file, so it imports next to nothing and keeps to syntax
 that old versions can parse (hence the type comments).
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 BOOT_FOLDER = os.path.dirname(os.path.abspath(__file__))
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(BOOT_FOLDER))
+SEAMS = {"torch.utils.data.dataloader": "torch_seams", "mxnet.gluon.data.dataloader": "mxnet_seams"}
 RECORDING = os.environ.get("LOADPROF_RECORDING")
 
 
@@ -27,7 +28,7 @@ class Finder:
             from importlib.machinery import PathFinder
 
             return PathFinder.find_spec(name, [os.path.dirname(PACKAGE_FOLDER)])
-        if name != "torch.utils.data.dataloader" or self.searching:
+        if name not in SEAMS or self.searching:
             return None
         from importlib.util import find_spec
 
@@ -55,9 +56,7 @@ class ProbingLoader:
         module.__loader__ = module.__spec__.loader = self.loader
         self.loader.exec_module(module)
         try:
-            from loadprof.probe.torch_seams import install
-
-            install(module)
+            __import__("loadprof.probe." + SEAMS[module.__name__], fromlist=["install"]).install(module)
         except Exception as error:
             sys.stderr.write("loadprof: cannot record this process: " + repr(error) + ". The job goes on.\n")
 

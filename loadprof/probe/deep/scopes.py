@@ -25,6 +25,7 @@ TRANSFORMS, DATASET, DECODE, COLLATE, SAMPLER, NAMED = "transforms", "dataset", 
 # They only pass calls on.
 _PLUMBING = (
     *("torch.nn.modules.module", "torch.utils.data._utils.fetch", "torch.utils.data.dataloader"),
+    *("mxnet.gluon.block",),
     *("loadprof.probe", "loadprof.profilers", "loadprof.workloads.redraw"),
 )
 # Followed from the user's code too. In any other library, such as pandas, the line to change is the calling one.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 from collections import defaultdict
 from time import perf_counter_ns
@@ -37,7 +38,9 @@ class TraceInspector(Inspector):
         self._detailers: dict[str, Detailer] = {}
         self._roots: tuple[Any, ...] = ()
         spans.timeline.intervals = []
-        _respect_the_jobs_profiler()
+        self._has_torch = "torch" in sys.modules
+        if self._has_torch:
+            _respect_the_jobs_profiler()
 
     def prepare(self, loader: str, in_worker: bool, *roots: Any) -> None:
         if loader not in self._detailers:
@@ -80,7 +83,8 @@ class TraceInspector(Inspector):
     @guarded("torch's profiler")
     def _start_profiler(self) -> None:
         spans.timeline.is_on = True
-        self._profiler.start()
+        if self._has_torch:
+            self._profiler.start()
 
     @guarded("torch's profiler")
     def _stop_profiler(self) -> None:

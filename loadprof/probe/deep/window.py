@@ -16,14 +16,14 @@ _FEWEST_ROUNDS = 2
 _SECONDS = 2.0
 _MOST_BATCHES = 1000
 _MOST_TRACED_SAMPLES = 2000
-_BATCHES_OF_EACH_RANK = 16
+_COUNTED_BATCHES = 16
 
 
 class Window:
     made = finished = 0  # Of all loaders in this process.
 
     def __init__(
-        self, options: ProbeOptions, workers: int, batch_size: int, epoch_batches: int | None, has_peers: bool
+        self, options: ProbeOptions, workers: int, batch_size: int, epoch_batches: int | None, is_counted: bool
     ) -> None:
         self.pending: set[int] = set()  # Tasks of this epoch that are marked and not yet delivered.
         self.is_over = False
@@ -44,9 +44,10 @@ class Window:
         if not (options.stop_after_batches or options.stop_after_seconds or options.whole_epochs):
             self._fewest = _FEWEST_ROUNDS * one_round
             most = _MOST_TRACED_SAMPLES // batch_size if options.verb == "trace" else _MOST_BATCHES
-            # Ranks must stop at the same batch, or those that go on would fail for want of the others.
-            self._most = max(self._fewest, min(most, _BATCHES_OF_EACH_RANK if has_peers else _MOST_BATCHES))
-            self._seconds = math.inf if has_peers else _SECONDS
+            # Ranks must stop at the same batch, or those that go on would fail for want of the others. Nor can
+            # time decide for a loader that draws all its indices at once.
+            self._most = max(self._fewest, min(most, _COUNTED_BATCHES if is_counted else _MOST_BATCHES))
+            self._seconds = math.inf if is_counted else _SECONDS
 
     @property
     def is_open(self) -> bool:

@@ -14,7 +14,7 @@ from loadprof.probe.detail import prepare_for_forks
 from loadprof.probe.failures import hide_own_frames
 from loadprof.probe.fetching import Tag
 from loadprof.probe.hooks import Function
-from loadprof.probe.identity import registry
+from loadprof.probe.identity import LoaderState, registry
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.overrides import override
 from loadprof.probe.torch_seams import running
@@ -23,7 +23,7 @@ from loadprof.probe.torch_seams.fetchers import is_iterable, worker_number
 from loadprof.probe.torch_seams.windows import open_window
 from loadprof.recording import events
 
-_note_built = guarded("naming loaders")(registry.built)
+note_built = guarded("naming loaders")(registry.built)
 
 
 def loader_init(original: Function) -> Function:
@@ -40,7 +40,7 @@ def loader_init(original: Function) -> Function:
         except BaseException as error:
             hide_own_frames(error)
             raise
-        _note_built(loader)
+        note_built(loader)
 
     return init
 
@@ -56,7 +56,14 @@ def iterator_init(original: Function) -> Function:
             tag_collate(iterator, loader, current)
             if session.options.is_deep:
                 names = [type(loader.dataset).__name__, *registry.sites(loader)]
-                open_window(current, names, loader.num_workers, loader.batch_size, full_batches(iterator))
+                open_window(
+                    current,
+                    names,
+                    loader.num_workers,
+                    loader.batch_size,
+                    full_batches(iterator),
+                    hasattr(loader, "queue_size"),
+                )
 
     return init
 
@@ -75,16 +82,21 @@ def iterator_reset(original: Function) -> Function:
 def begin_pass(iterator: Any, loader: Any) -> Pass | None:
     if worker_number() is not None or session.folder is None:
         return None  # A loader inside a worker is part of the outer one's dataset.
-    journal.open()
     settings = _describe(loader)
-    state = registry.state_of(loader, (*settings.values(), getattr(loader.collate_fn, "__qualname__", None)))
-    if state.epochs == 0:
-        journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
+    state = state_of(loader, loader.dataset, settings, getattr(loader.collate_fn, "__qualname__", None))
     if settings["start_method"] == "fork" and session.options.verb in ("run", "trace"):
         prepare_for_forks()
     current = iterator._loadprof = Pass(state)
     running.add(iterator)
     return current
+
+
+def state_of(loader: Any, dataset: Any, settings: dict[str, Any], collate_name: str | None = None) -> LoaderState:
+    journal.open()
+    state = registry.state_of(loader, dataset, (*settings.values(), collate_name))
+    if state.epochs == 0:
+        journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
+    return state
 
 
 @guarded("measuring fetches")
@@ -115,16 +127,17 @@ def _describe(loader: Any) -> dict[str, Any]:
     return {
         "dataset": type(dataset).__name__,
         "style": style,
+        "backend": "queue" if type(loader).__module__ == "loadprof.workloads.queue_loader" else "torch",
         "workers": int(workers),
         "batch_size": batch_size if type(batch_size) is int else None,
         "prefetch": int(loader.prefetch_factor) if workers and loader.prefetch_factor else None,
         "persistent_workers": bool(loader.persistent_workers),
         "pin_memory": bool(loader.pin_memory),
-        "start_method": (context.get_start_method() if context else _default_start_method()) if workers else None,
+        "start_method": (context.get_start_method() if context else default_start_method()) if workers else None,
     }
 
 
-def _default_start_method() -> str:
+def default_start_method() -> str:
     """Without fixing it, after which the job could no longer set its own."""
     return multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
 

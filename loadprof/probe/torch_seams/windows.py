@@ -25,7 +25,14 @@ _SAVING_S = 60.0
 
 
 @guarded("profiling")
-def open_window(current: Pass, names: list[str], workers: int, batch_size: int | None, batches: int | None) -> None:
+def open_window(
+    current: Pass,
+    names: list[str],
+    workers: int,
+    batch_size: int | None,
+    batches: int | None,
+    draws_ahead: bool = False,
+) -> None:
     """`names` are its dataset's class and the lines that built it. `batches` are those of an epoch."""
     options = session.options
     wanted = os.sep + (options.only_loader or "").lower()
@@ -38,7 +45,7 @@ def open_window(current: Pass, names: list[str], workers: int, batch_size: int |
         has_peers = os.environ.get("WORLD_SIZE", "1") != "1" or bool(
             distributed and distributed.is_available() and distributed.is_initialized()
         )
-        current.loader.window = Window(options, workers, batch_size or 1, batches, has_peers)
+        current.loader.window = Window(options, workers, batch_size or 1, batches, has_peers or draws_ahead)
 
 
 @functools.cache
@@ -76,7 +83,9 @@ def finish() -> None:
     """Workers save their profiles as they exit, for which torch's five seconds may not do."""
     if chosen := inspector():
         chosen.rest()
-    utils: Any = sys.modules["torch.utils.data._utils"]
+    utils: Any = sys.modules.get("torch.utils.data._utils")
+    if utils is None:
+        return
     usual_s, utils.MP_STATUS_CHECK_INTERVAL = utils.MP_STATUS_CHECK_INTERVAL, _SAVING_S
     try:
         stop_all_workers()

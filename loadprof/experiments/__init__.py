@@ -1,0 +1,1 @@
+"""Commands that measure many variants in one process, so that torch is imported once."""
