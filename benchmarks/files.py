@@ -11,7 +11,9 @@ from pathlib import Path
 from harness import LOADPROF, PYTHON
 
 # From a small process of its own, since a child's peak starts at its parent's size.
-PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def make_tree(root, files, folders, size):
@@ -56,7 +58,8 @@ def copying(scratch, files, folders, rounds):
         "cp -r",
         interleaved(rounds, copy_with("cp", "-r"), copy_with(LOADPROF, "stage")),
     )
-    show_peak(source, files)
+    if folders > 1:
+        show_peak(source, files)
 
 
 def show_peak(source, files):

@@ -25,6 +25,7 @@ from loadprof.probe.torch_seams import workers as seams
 
 _LOOK_EVERY_S = 0.2
 _JOIN_S = 5.0
+_signals: Any = _utils.signal_handling
 
 
 class QueueLoader(DataLoader[Any]):
@@ -83,8 +84,8 @@ class _QueueIterator(_BaseDataLoaderIter):
             worker.start()
             self._workers.append(worker)
         # A worker that dies in the middle of a long message leaves the consumer in a read that only a signal ends.
-        _utils.signal_handling._set_worker_pids(id(self), tuple(worker.pid for worker in self._workers))
-        _utils.signal_handling._set_SIGCHLD_handler()
+        _signals._set_worker_pids(id(self), tuple(worker.pid for worker in self._workers))
+        _signals._set_SIGCHLD_handler()
 
     def _next_data(self) -> Any:
         while self._task_info:
@@ -117,7 +118,7 @@ class _QueueIterator(_BaseDataLoaderIter):
             return
         self._shutdown, self._task_info = True, {}
         with contextlib.suppress(ValueError):  # Starting them may have failed.
-            _utils.signal_handling._remove_worker_pids(id(self))
+            _signals._remove_worker_pids(id(self))
         # A worker that was killed may have taken a lock with it.
         if all(worker.is_alive() for worker in self._workers):
             self._done.set()
@@ -149,7 +150,7 @@ def _work(fetching: Any, tasks: Any, info: dict[str, Any], initialise: Any, batc
         os._exit(1)
 
     batches._on_queue_feeder_error = give_up
-    _utils.signal_handling._set_worker_signal_handlers()
+    _signals._set_worker_signal_handlers()
     with contextlib.suppress(KeyboardInterrupt):
         try:
             torch.set_num_threads(1)
