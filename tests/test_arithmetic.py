@@ -15,9 +15,9 @@ from loadprof.analysis.attribution import Place
 from loadprof.analysis.loader_data import Table
 from loadprof.analysis.summary import summarise
 from loadprof.analysis.throughput import measure, timeline_of
+from loadprof.api import runs
 from loadprof.recording import events
 from loadprof.recording.reader import Recording, Stream
-from loadprof.report import terminal
 from loadprof.report.json_report import render_json
 
 MS = 1_000_000
@@ -146,7 +146,7 @@ def test_sharing_out_neither_makes_nor_loses_time(total, seen, samples):
 def test_the_shortest_runs_still_render(workers, batches, epochs, decode):
     report = simulate(workers, batches=batches, epochs=epochs, decode=decode)
     screen = io.StringIO()
-    terminal.show(report, report.loaders[0], screen)
+    runs.show(report, screen)
     assert screen.getvalue().splitlines()[0] == json.loads(render_json(report))["verdict"]
 
 
@@ -158,5 +158,5 @@ def test_the_users_names_stay_text_on_a_terminal():
     report = simulate(2, decode=10)
     object.__setattr__(report.loaders[0].operations[0], "name", "[red]:smile:\x1b[2J")
     screen = Terminal()
-    terminal.show(report, report.loaders[0], screen)
+    runs.show(report, screen)
     assert "[red]:smile:\\x1b[2J" in screen.getvalue()

@@ -18,7 +18,7 @@ import torch
 from conftest import operations, save_image
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import RandomSampler, SubsetRandomSampler
+from torch.utils.data import DistributedSampler, RandomSampler, SubsetRandomSampler
 from torchvision import datasets
 
 from loadprof import build_loaders
@@ -130,6 +130,18 @@ def test_an_imagenet_root_gives_its_splits(imagenet):
     assert (labels_of(val), next(iter(val))[0].shape) == ([-1, 2, 2], (3, 3, 224, 224))
     assert [len(loader.dataset) for loader in build_loaders(imagenet, holdout=4)] == [6, 4, 3]
     assert len(build_loaders(imagenet, fraction=0.3).train.dataset) == 3
+
+
+def test_training_options_reach_training_alone_and_bad_values_are_refused(tmp_path, monkeypatch):
+    write_cifar(tmp_path)
+    build = functools.partial(build_loaders, "cifar10", data_root=tmp_path, workers=0, batch_size=8)
+    train, _, test = build(shuffle=False, drop_last=True)
+    assert (labels_of(train), len(labels_of(test))) == (list(range(96)), 20)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert len(labels_of(build(sampler=lambda data: DistributedSampler(data, 2, 0)).train)) == 50
+    for options in ({"fraction": 0}, {"holdout": 0.1}):
+        with pytest.raises(ValueError, match=next(iter(options))):
+            build(**options)
 
 
 def test_a_seed_gives_identical_batches(imagenet):

@@ -89,6 +89,13 @@ def test_nothing_is_written_into_the_source(shell, source, target):
     assert (result.status > 0, "never written to" in result.err, fingerprint(source)) == (True, True, before)
 
 
+def test_nothing_is_written_through_a_link_out_of_the_target(shell, source):
+    for name in ("copy", "other"):
+        (shell.folder / name).mkdir()
+    (shell.folder / "copy/a").symlink_to("../other")
+    assert (stage(shell, source, "copy")[0].status, contents(shell.folder / "other")) == (1, {})
+
+
 def test_free_space_is_checked_first(shell, source):
     with (source / "sparse").open("wb") as sparse:
         sparse.truncate(2 * shutil.disk_usage(source).free)

@@ -86,7 +86,9 @@ class Listed(click.ParamType):  # type: ignore[type-arg]
                 else [text]
             )
         if not 0 < len(texts) <= _MOST_LISTED:
-            self.fail(f"give 1 to {_MOST_LISTED} values, apart by commas.", param, ctx)
+            self.fail(
+                f"give values apart by commas, or a rising FIRST:LAST:STEP of at most {_MOST_LISTED}.", param, ctx
+            )
         return list(dict.fromkeys(self._item.convert(text, param, ctx) for text in texts))
 
 

@@ -44,7 +44,7 @@ def _choice(*names: str) -> click.Choice[str]:
 
 DATASET = (
     click.option("--split", type=_choice(*recipes.SPLITS), help="Which split; train by default."),
-    click.option("--augment", type=_choice("standard", "heavy"), help="heavy adds colour jitter and PCA lighting."),
+    click.option("--augment", type=_choice(*recipes.AUGMENTS), help="heavy adds colour jitter and PCA lighting."),
     click.option(
         "--fraction",
         type=click.FloatRange(0, 1, min_open=True),

@@ -43,6 +43,7 @@ from loadprof.workloads.training import tensors_in
 _USUAL_S = 1.5
 _FEWEST_ROUNDS = 4  # Of one batch from each worker. The first is left out.
 _WARM_UP_S = 1.0
+_SHORTEST_FOR_CPU_S = 0.15  # The kernel counts CPU time in hundredths of a second.
 _FORKED_WORKER_BYTES = 50_000_000
 
 
@@ -188,7 +189,7 @@ class Sweep:
 class _Meter:
     """CPUs in use from a trial's first batch to its last, and memory at its last, when it has grown the most."""
 
-    usage: tuple[float, int | None] | None = None
+    usage: tuple[float | None, int | None] | None = None
 
     def start(self, batch: Any) -> None:
         self._family = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -199,7 +200,8 @@ class _Meter:
         after = self._each(lambda process: sum(process.cpu_times()[:2]))
         memory = self._each(lambda process: getattr(info := process.memory_full_info(), "pss", info.uss))
         cpu_s = sum(after[pid] - before[pid] for pid in after.keys() & before.keys())
-        self.usage = cpu_s / (now_s - since_s), round(sum(memory.values())) or None
+        is_long = now_s - since_s > _SHORTEST_FOR_CPU_S
+        self.usage = cpu_s / (now_s - since_s) if is_long else None, round(sum(memory.values())) or None
 
     def _each(self, read: Callable[[psutil.Process], float]) -> dict[int, float]:
         readings = {}

@@ -34,7 +34,10 @@ def label_instance(args: tuple[Any, ...], parent: Account) -> Label | None:
     if not args:
         return None
     owner = type(args[0])
-    if owner.__name__ == "HybridSequential":  # Gluon's Compose fuses neighbouring transforms into one call.
+    # Gluon's Compose fuses neighbouring transforms into one call, which a CachedOp then runs.
+    if owner.__name__ == "CachedOp":
+        return None
+    if owner.__name__ == "HybridSequential":
         return TRANSFORM, "+".join(type(child).__name__ for child in args[0]._children.values())
     if id(owner) in _transform_classes or parent.label[0] == TRANSFORM or is_transform_class(owner):
         return TRANSFORM, owner.__name__

@@ -9,6 +9,21 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from loadprof.recording.profile_events import Activities as Activities
+from loadprof.recording.profile_events import CallTimes as CallTimes
+from loadprof.recording.profile_events import Fetches as Fetches
+from loadprof.recording.profile_events import Intervals as Intervals
+from loadprof.recording.profile_events import LineTimes as LineTimes
+from loadprof.recording.profile_events import Source as Source
+from loadprof.recording.profile_events import StackFrame as StackFrame
+from loadprof.recording.profile_events import Stacks as Stacks
+from loadprof.recording.profile_events import Watched as Watched
+from loadprof.recording.trial_events import Placed as Placed
+from loadprof.recording.trial_events import PlacementTrial as PlacementTrial
+from loadprof.recording.trial_events import Point as Point
+from loadprof.recording.trial_events import Trial as Trial
+from loadprof.recording.trial_events import Unmeasured as Unmeasured
+
 FORMAT_VERSION = 1
 UNKNOWN = -1  # In integer tables, where there is no null.
 WRAPPER_DATASET = "ReadyBatches"  # The dataset around a SOURCE that is a plain iterable.
@@ -60,9 +75,6 @@ SAMPLER, FETCH, COLLATE, PICKLE, RECEIVE, PIN, NEXT = "sampler", "fetch", "colla
 # Only in sampled stacks: a worker with no task, starting or stopping workers, receiving in the pin thread, and a
 # loop that waits for a prefetching thread.
 IDLE, START, PIN_RECEIVE, RELAYED = "idle", "start", "pin receive", "relayed"
-
-# File, line, function, the line's text if it is the user's, and whether it is.
-StackFrame = tuple[str, int, str, str, bool]
 
 # The index of its parent in the same list (-1 for none), kind, name, calls, and self time.
 Span = tuple[int, str, str, int, int, int, int]
@@ -244,140 +256,6 @@ class Launched:
     is_command: bool
     verb: str = "run"
     targets: list[str] = field(default_factory=list)  # Of `lines`.
-
-
-@dataclass(frozen=True)
-class Fetches:
-    """What a process has fetched under a profiler, and before that without one. Its last for a loader holds."""
-
-    loader: str
-    batches: int
-    samples: int
-    work_ns: int
-    plain_samples: int
-    plain_work_ns: int
-
-
-@dataclass(frozen=True)
-class CallTimes:
-    """From cProfile. A process's last holds all."""
-
-    # File, line and name of a function, then of its caller (empty for all of them); calls, those that were not
-    # recursive, own time and total time.
-    rows: list[tuple[str, int, str, str, int, str, int, int, int, int]]
-
-
-@dataclass(frozen=True)
-class LineTimes:
-    """From line_profiler. A process's last holds all."""
-
-    # A function's file, first line and name; a line, its hits, its time, the part in other followed functions,
-    # and the part that the profilers are estimated to have added.
-    lines: list[tuple[str, int, str, int, int, int, int, int]]
-    # A function's file and first line; the transform and the user's file and line that led to it; its time.
-    routes: list[tuple[str, int, str, str, int, int]]
-    # A transform, the file and line at which it decoded, and the time.
-    decoding: list[tuple[str, str, int, int]]
-    seen: list[tuple[str, str]]  # Each target that would have matched, and a function in it.
-
-
-@dataclass(frozen=True)
-class Source:
-    """A followed function's."""
-
-    file: str
-    first_line: int
-    target: str
-    is_users: bool
-    text: str
-
-
-@dataclass(frozen=True)
-class Intervals:
-    thread: int
-    thread_name: str
-    rows: list[tuple[str, str, int, int, str]]  # Kind, name, start, end, and the batch if it is a part.
-
-
-@dataclass(frozen=True)
-class Activities:
-    """From torch's profiler."""
-
-    rows: list[tuple[str, str, int, int, int]]  # Name, device, thread or stream, start, end.
-
-
-@dataclass(frozen=True)
-class Watched:
-    seconds: float
-    native: bool
-
-
-@dataclass(frozen=True)
-class Stacks:
-    """What `attach` saw of one process. Its last for a process holds all."""
-
-    pid: int
-    consumer_pid: int
-    rank: int
-    seconds: float  # That it lived while the job was watched.
-    rounds: int  # How often it was sampled.
-    most_workers: int  # At one time.
-    is_prefetched: bool  # Only background threads iterate loaders.
-    frames: list[StackFrame]
-    # A part, how often it was seen, the frame that iterates the loader, its own frames, and its spans' kinds and names.
-    rows: list[tuple[str, int, int, list[int], list[tuple[str, str]]]]
-
-
-@dataclass(frozen=True)
-class Point:
-    """Of a sweep."""
-
-    number: int
-    backend: str
-    workers: int
-    batch_size: int | None
-    prefetch: int | None
-    pin_memory: bool
-    start_method: str | None
-
-
-@dataclass(frozen=True)
-class Trial:
-    point: int
-    samples_per_s: float
-    bottleneck: str | None
-    cpus_used: float | None
-    memory_bytes: int | None
-    cpu_wait_share: float | None
-
-
-@dataclass(frozen=True)
-class Unmeasured:
-    point: int
-    status: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Placed:
-    """How `placement` was set up."""
-
-    device: str
-    is_gpu: bool
-    workers: int
-    batch_size: int
-    samples: int  # In a trial.
-    names: list[str]  # Of the pipeline's own transforms; none for multiplies.
-    looped: list[str]
-    difference: float  # Between the two sides' values, as a share of the largest.
-
-
-@dataclass(frozen=True)
-class PlacementTrial:
-    where: str
-    operations: int
-    repeat: int
-    wall_ns: int
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,8 @@ def placement_headline(report: PlacementReport) -> str:
     decided = [row for row in report.rows if row.faster]
     if not report.same_values:
         text = "The two sides do not compute the same values, so their times may not be comparable."
+    elif not decided and report.rows[0].workers_margin_ms is None:
+        text = "One trial of each cannot tell which side is faster. Raise --repeats."
     elif not decided:
         text = f"Neither is measurably faster: {sides[WORKERS]}, or {sides[DEVICE]}."
     elif report.crossover is not None:

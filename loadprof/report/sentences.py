@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 
 from loadprof.analysis.results import KEEPS_UP, LoaderReport, Report
@@ -81,6 +82,9 @@ def next_step(report: Report, loader: LoaderReport) -> tuple[str, str]:
 
     def again(*options: str, verb: str = "run") -> str:
         target = [run.target or "python train.py"] if run.target or run.is_command else []
+        if "-j" in options and not run.is_command:
+            target = [re.sub(r"(^| )-j \d+", "", text).strip() for text in target]
+        target = list(filter(None, target))
         return " ".join(["loadprof", verb, *([*options, "--", *target] if run.is_command else [*target, *options])])
 
     if run.verb == "attach" and loader.stacks is None:

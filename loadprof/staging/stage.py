@@ -45,7 +45,7 @@ def stage(source: Path, target: Path, workers: int, overwrite: bool, progress: P
     try:
         is_made = not target.exists()
         target.mkdir(parents=True, exist_ok=True)
-        with _lock(target), multiprocessing.Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        with _lock(target), multiprocessing.Pool(workers, _end_quietly) as pool:
             walk, needed = Walk(source, target, prepares=False), Totals()
             for _ in _each(pool, workers, files.survey, walk, needed):
                 progress(f"Counting: {needed.files + needed.finished_files:,} files", 0)
@@ -71,6 +71,13 @@ def stage(source: Path, target: Path, workers: int, overwrite: bool, progress: P
     return Staged(
         copied.files, copied.bytes, needed.finished_files, walk.passed_over, walk.passed_over_examples, seconds
     )
+
+
+def _end_quietly() -> None:
+    """For a worker, whose parent deals with Ctrl-C, and may be killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
 
 def _checked_places(source: Path, target: Path) -> tuple[Path, Path]:

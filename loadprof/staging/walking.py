@@ -62,6 +62,10 @@ class Walk:
         real = Path(target).resolve()
         if any(real.is_relative_to(folder) for folder in ancestors):
             raise LoadprofError(f"{target} leads into the source, which is never written to. Stage somewhere else.")
+        if not real.is_relative_to(self._target):
+            raise LoadprofError(
+                f"{target} is a link to a folder outside DST. Remove the link, or stage somewhere else."
+            )
         is_empty = True
         with os.scandir(target) as entries:
             for entry in entries:

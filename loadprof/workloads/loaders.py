@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, RandomSampler, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    Dataset,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+)
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from loadprof.errors import BadUsage, LoadprofError
@@ -72,7 +80,9 @@ def new_loader(
         # Its own generator, so that the order does not depend on how workers are seeded.
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         sampler = RandomSampler(dataset, generator=generator) if shuffles else SequentialSampler(dataset)
-    if ranks > 1:
+    if isinstance(sampler, DistributedSampler):  # It takes its own part, and needs only to be told the epoch.
+        rank, ranks = 0, 1
+    if ranks > 1 or isinstance(sampler, DistributedSampler):
         sampler = Sharded(sampler, rank, ranks, seed or 0, even=is_training)
     return DataLoader(dataset, sampler=sampler, **arguments)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral
 
 SAMPLE, IMAGES, DUMMY, CIFAR10, CIFAR100, PYTHON = "sample", "images", "dummy", "cifar10", "cifar100", "python"
 SPLITS = ("train", "val", "test")
+AUGMENTS = ("standard", "heavy")
 INITS = ("zeros", "ones", "empty", "random")
 DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int32", "int64")
 
@@ -34,6 +36,17 @@ class Recipe:
     init: str = "zeros"
     shape: tuple[int, ...] = (CROP, CROP, 3)
     dtype: str = "float32"
+
+    def __post_init__(self) -> None:
+        for name, choices in {"augment": AUGMENTS, "init": INITS, "dtype": DTYPES}.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        if self.fraction is not None and not 0 < self.fraction <= 1:
+            raise ValueError(f"fraction must be more than 0 and at most 1, not {self.fraction!r}.")
+        if self.holdout is not None and not isinstance(self.holdout, Integral):
+            raise ValueError(f"holdout must be True or a number of samples, not {self.holdout!r}.")
+        if not all(isinstance(side, Integral) and side > 0 for side in self.shape):
+            raise ValueError(f"shape must be whole numbers, as in (3, 224, 224), not {self.shape!r}.")
 
 
 _PHOTOGRAPHS, _CIFARS = (SAMPLE, IMAGES), (CIFAR10, CIFAR100)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, SequentialSampler
 
 from loadprof.workloads import pipelines, recipes
 from loadprof.workloads.cifar import Cifar, read_cifar
@@ -81,17 +81,22 @@ def build_loaders(
     holdout: int | bool | None = None,
     holdout_from: str | os.PathLike[str] | None = None,
     save_split: str | os.PathLike[str] | None = None,
-    sampler: Callable[[Any], Iterable[int]] | None = None,
+    sampler: Callable[[Any], Iterable[int]] | Iterable[int] | None = None,
+    shuffle: bool = True,
+    drop_last: bool = False,
     seed: int | None = None,
     **options: Any,
 ) -> Loaders:
     """The train, val and test loaders of a folder of images, "cifar10", "cifar100" or "dummy"; None if there is none.
 
-    `sampler` makes the training sampler from the training set. Under torchrun, each rank gets its own part.
+    `sampler`, which may be a function of the dataset, `shuffle` and `drop_last` are for training alone.
+    Under torchrun, each rank gets its own part.
     `options` are augment, fraction, allow_truncated, data_root, download, init, shape and dtype, as for
     `loadprof run`; any others go to DataLoader.
     """
     given = {field.name: options.pop(field.name) for field in fields(Recipe) if field.name in options}
+    if "dtype" in given:
+        given["dtype"] = str(given["dtype"]).removeprefix("torch.")
     if holdout:
         given["holdout"] = recipes.DEFAULT_HOLDOUT if holdout is True else holdout
     if holdout_from:
@@ -109,6 +114,10 @@ def build_loaders(
         is_training = split == "train"
         count = workers if is_training or val_workers is None else val_workers
         settings = {"batch_size": batch_size, **({} if count is None else {"num_workers": count}), **options}
-        return new_loader(dataset, settings, is_training, seed, sampler(dataset) if sampler and is_training else None)
+        if not is_training:
+            return new_loader(dataset, settings, is_training, seed)
+        order = sampler(dataset) if callable(sampler) else sampler
+        order = SequentialSampler(dataset) if order is None and not shuffle else order
+        return new_loader(dataset, {**settings, "drop_last": drop_last}, is_training, seed, order)
 
     return Loaders(*map(loader, recipes.SPLITS))
