@@ -1,6 +1,7 @@
 """loadprof's stage and operation times against a stopwatch around each step, in runs without loadprof."""
 
 import collections
+import functools
 import io
 import itertools
 import json
@@ -48,6 +49,11 @@ def time_by_stopwatch(workload, folder):
             return io.BytesIO(file.read())
 
     class Stopwatched:
+        def __getitems__(self, indices):
+            if "collated" in seen:  # Putting the last batch on the queue, and taking this task off another.
+                spent["ipc"] += time.thread_time() - seen["collated"]
+            return [self[index] for index in indices]
+
         def __getitem__(self, index):
             if workload == "imagenet":
                 image = timed(["decode", "PIL.Image.open"], Image.open, timed(["read"], read, source.samples[index][0]))
@@ -55,8 +61,10 @@ def time_by_stopwatch(workload, folder):
                 image = timed(["decode", "PIL.Image.convert"], image.convert, "RGB")
             else:
                 image = timed(["dataset"], lambda: Image.fromarray(source.pixels[index]))
+            loaded = [image]
             for step in source.transform.transforms:
                 image = timed(["augment", type(step).__name__], step, image)
+            timed(["dataset"], loaded.clear)  # `__getitem__` frees it as it returns.
             return image, 0
 
     def collate(samples):
@@ -66,6 +74,8 @@ def time_by_stopwatch(workload, folder):
         times = {**spent, "ipc": spent["ipc"] + helpers - seen["helpers"]}
         seen["helpers"] = helpers
         spent.clear()
+        samples.clear()  # Freeing them is no part of IPC.
+        seen["collated"] = time.thread_time()
         return batch, times
 
     def unpickle(payload, loads=ForkingPickler.loads):
@@ -75,6 +85,8 @@ def time_by_stopwatch(workload, folder):
     batches = iter(DataLoader(Stopwatched(), batch_sampler=loader.batch_sampler, num_workers=2, collate_fn=collate))
     collections.deque(itertools.islice(batches, 4), maxlen=0)
     ForkingPickler.loads = unpickle
+    pipe = batches._worker_result_queue
+    pipe._recv_bytes = functools.partial(timed, ["ipc"], pipe._recv_bytes)
     count, end = 0, time.monotonic() + SECONDS
     while time.monotonic() < end:
         total.update(next(batches)[1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class _Measured:
 def summarise(recording: Recording, findings: list[Finding]) -> Report:
     driven = recording.first(events.Driven)
     real_epochs = driven is None or driven.real_epochs
-    gathered = gather(recording)
+    run, gathered = run_info(recording), gather(recording)
     measured = {key: _measure(data) for key, data in gathered.items() if data.tables["batches"]["samples"].any()}
     if driven:
         _drop_idle_wrapper(measured)
@@ -60,7 +60,9 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
     for key, loader in reversed(measured.items()):
         verdicts = [verdict for other in inner[key] if (verdict := measured[other].verdict)]
         gaps = loader.gaps if real_epochs or loader.data.outer else None
-        loader.verdict = judge(loader.data.settings.workers, loader.throughput, gaps, loader.work, verdicts)
+        has_consumer = run.has_consumer or loader.data.outer
+        throughput, work = (loader.throughput, loader.work) if has_consumer else _all_loading(loader)
+        loader.verdict = judge(loader.data.settings.workers, throughput, gaps, work, verdicts)
         if loader.verdict and loader.relayed:
             loader.verdict = loader.verdict.losing_at_most(loader.relayed.wait_ns_per_sample)
 
@@ -84,7 +86,7 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
     side_by_side = sum(max(1, *(loader.data.settings.workers for loader in group)) for group in by_consumer.values())
     busy_ns = max(job_ns.values(), default=0) * min(side_by_side, machine.allowed_cpus or side_by_side)
     return Report(
-        run=run_info(recording),
+        run=run,
         loaders=sorted(reports, key=lambda report: -(report.lost_s or 0)),
         findings=findings,
         machine=machine,
@@ -102,6 +104,16 @@ def _measure(data: LoaderData) -> _Measured:
     gaps = measure_gaps(data, timeline, throughput, waits)
     work = measure_work(data, float(timeline.samples.mean()), timeline.epoch[timeline.finished] if paid_ahead else None)
     return _Measured(data, timeline, throughput, gaps, work, behind_relay(throughput, timeline, data.tables["relayed"]))
+
+
+def _all_loading(loader: _Measured) -> tuple[Throughput, Work]:
+    """With no consumer, the time between batches goes on freeing them, and on unmapping their shared memory."""
+    throughput, work = loader.throughput, loader.work
+    step_ns = throughput.step_ns_per_sample
+    if work.receiving is None:
+        return throughput, work
+    throughput = replace(throughput, wait_ns_per_sample=throughput.wait_ns_per_sample + step_ns, step_ns_per_sample=0)
+    return throughput, replace(work, receiving=work.receiving + np.array([step_ns, 0, 0]))
 
 
 def _drop_idle_wrapper(measured: dict[str, _Measured]) -> None:
