@@ -13,7 +13,7 @@ SETTINGS = $(if $(DATA),"$(DATA)") -b $(BATCH) $(if $(WORKERS),-j $(WORKERS))
 FOLDER := $(PROFILES)/$(shell date +%Y%m%d-%H%M%S)-imagenet
 BENCH_DATA := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: demo profile-imagenet mxnet test lint bench
+.PHONY: demo profile-imagenet mxnet test lint bench bench-diagnosis
 
 demo: $(VENV)/.base
 	$(BIN)/loadprof run
@@ -52,6 +52,9 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/attach.py $(BENCH_DATA)
 	$(BIN)/python benchmarks/overhead.py $(BENCH_DATA)
+
+bench-diagnosis: $(VENV)/.dev $(VENV)/.bench
+	$(BIN)/python benchmarks/diagnosis/score.py
 
 # MXNet's last release needs an old numpy, which has no wheels after Python 3.11.
 .venv-mxnet/.ready:

@@ -65,7 +65,7 @@ def simulate(workers, step=0, sampler=0, batches=60, epochs=1, start=0, first_st
         *(events.Rows("a", table, values) for table, values in rows.items()),
     ):
         stream.events[type(event)].append(event)
-    return summarise(Recording(Path("run"), [stream]), [])
+    return summarise(Recording(Path("run"), [stream])).report
 
 
 @given(workers=st.integers(0, 16), decode=st.integers(1, 300), step=st.integers(0, 100), extra=st.integers(0, 15))

@@ -9,6 +9,7 @@ from loadprof.recording.events import Trained
 
 SCHEMA = 1
 KEEPS_UP = "none"
+LEAST_SHARE_OF_JOB = 0.05  # A shorter wait is not the job's limit.
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,9 @@ class Finding:
     fix: str
     evidence: dict[str, Any] = field(default_factory=dict)
     location: Location | None = None
+    loader: str | None = None
+    lost_s: float | None = None
+    max_speedup: float | None = None
 
 
 @dataclass(frozen=True)

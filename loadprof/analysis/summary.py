@@ -14,7 +14,6 @@ from loadprof.analysis.gaps import Gaps, measure_gaps, startup_waits
 from loadprof.analysis.loader_data import LoaderData, gather
 from loadprof.analysis.naming import name_loaders
 from loadprof.analysis.results import (
-    Finding,
     LoaderReport,
     Operation,
     Percentiles,
@@ -30,7 +29,7 @@ from loadprof.recording.reader import Recording
 
 
 @dataclass
-class _Measured:
+class Measured:
     data: LoaderData
     timeline: Timeline
     throughput: Throughput
@@ -46,7 +45,17 @@ class _Measured:
         return float(began_ns), float((timeline.asked_ns + timeline.wait_ns).max())
 
 
-def summarise(recording: Recording, findings: list[Finding]) -> Report:
+@dataclass(frozen=True)
+class Summary:
+    """A report without findings, and by loader what it was made from. Only `data` has loaders that gave no batch."""
+
+    report: Report
+    data: dict[str, LoaderData]
+    measured: dict[str, Measured]
+    loaders: dict[str, LoaderReport]
+
+
+def summarise(recording: Recording) -> Summary:
     driven = recording.first(events.Driven)
     real_epochs = driven is None or driven.real_epochs
     run, gathered = run_info(recording), gather(recording)
@@ -68,12 +77,12 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
 
     names = name_loaders((loader.data.settings for loader in measured.values()), driven.label if driven else "loader")
     looks, machine = resources.usage_by_pid(recording), resources.machine_of(recording)
-    by_consumer: dict[events.Process | None, list[_Measured]] = defaultdict(list)
+    by_consumer: dict[events.Process | None, list[Measured]] = defaultdict(list)
     for loader in measured.values():
         by_consumer[loader.data.consumer].append(loader)
     job_ns = {consumer: _job_ns(loaders) for consumer, loaders in by_consumer.items()}
-    reports = [
-        _report(
+    reports = {
+        key: _report(
             loader,
             names[key],
             [names[other] for other in inner[key]],
@@ -82,31 +91,32 @@ def summarise(recording: Recording, findings: list[Finding]) -> Report:
             looks,
         )
         for key, loader in measured.items()
-    ]
+    }
     side_by_side = sum(max(1, *(loader.data.settings.workers for loader in group)) for group in by_consumer.values())
     busy_ns = max(job_ns.values(), default=0) * min(side_by_side, machine.allowed_cpus or side_by_side)
-    return Report(
+    report = Report(
         run=run,
-        loaders=sorted(reports, key=lambda report: -(report.lost_s or 0)),
-        findings=findings,
+        loaders=sorted(reports.values(), key=lambda report: -(report.lost_s or 0)),
+        findings=[],
         machine=machine,
         overhead=resources.overhead_of(recording, busy_ns),
         notes=notes_of(recording),
         consumer=recording.first(events.Trained),
     )
+    return Summary(report, gathered, measured, reports)
 
 
-def _measure(data: LoaderData) -> _Measured:
+def _measure(data: LoaderData) -> Measured:
     timeline = timeline_of(data.tables["batches"])
     waits = startup_waits(timeline, data.tables["ready"], data.tables["pickle"])
     paid_ahead = batches_paid_ahead(data, timeline)
     throughput = measure(timeline, data.settings.workers, data.settings.prefetch, waits.sum(axis=1), paid_ahead)
     gaps = measure_gaps(data, timeline, throughput, waits)
     work = measure_work(data, float(timeline.samples.mean()), timeline.epoch[timeline.finished] if paid_ahead else None)
-    return _Measured(data, timeline, throughput, gaps, work, behind_relay(throughput, timeline, data.tables["relayed"]))
+    return Measured(data, timeline, throughput, gaps, work, behind_relay(throughput, timeline, data.tables["relayed"]))
 
 
-def _all_loading(loader: _Measured) -> tuple[Throughput, Work]:
+def _all_loading(loader: Measured) -> tuple[Throughput, Work]:
     """With no consumer, the time between batches goes on freeing them, and on unmapping their shared memory."""
     throughput, work = loader.throughput, loader.work
     step_ns = throughput.step_ns_per_sample
@@ -116,7 +126,7 @@ def _all_loading(loader: _Measured) -> tuple[Throughput, Work]:
     return throughput, replace(work, receiving=work.receiving + np.array([step_ns, 0, 0]))
 
 
-def _drop_idle_wrapper(measured: dict[str, _Measured]) -> None:
+def _drop_idle_wrapper(measured: dict[str, Measured]) -> None:
     """A SOURCE that only passes on another loader's batches is that loader."""
     for key, wrapper in list(measured.items()):
         if wrapper.data.settings.dataset != events.WRAPPER_DATASET:
@@ -130,13 +140,13 @@ def _drop_idle_wrapper(measured: dict[str, _Measured]) -> None:
             del measured[key]
 
 
-def _job_ns(loaders: list[_Measured]) -> float:
+def _job_ns(loaders: list[Measured]) -> float:
     spans = [loader.span_ns for loader in loaders]
     return max(1.0, max(end for _, end in spans) - min(start for start, _ in spans))
 
 
 def _report(
-    loader: _Measured,
+    loader: Measured,
     name: str,
     inner: list[str],
     real_epochs: bool,

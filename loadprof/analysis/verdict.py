@@ -47,19 +47,19 @@ class Verdict:
         return Verdict(bottleneck, self.period_ns, lost_ns, saved_ns)
 
 
+def speedup_from(period_ns: float, saved_ns: float) -> float:
+    return period_ns / max(period_ns - saved_ns, period_ns / _LARGEST_SPEEDUP)
+
+
 def verdict_fields(verdict: Verdict | None) -> dict[str, Any]:
     """Those of a loader's report."""
-
-    def speedup(period_ns: float, saved_ns: float) -> float:
-        return period_ns / max(period_ns - saved_ns, period_ns / _LARGEST_SPEEDUP)
-
     lags = verdict is not None and verdict.bottleneck != KEEPS_UP
     return {
         "lost_share": verdict and verdict.lost_share,
         "bottleneck": verdict and verdict.bottleneck,
-        "max_speedup": verdict and speedup(verdict.period_ns, verdict.lost_ns),
+        "max_speedup": verdict and speedup_from(verdict.period_ns, verdict.lost_ns),
         "max_speedup_from_bottleneck": (
-            speedup(verdict.period_ns, verdict.saved_ns[verdict.bottleneck]) if verdict and lags else None
+            speedup_from(verdict.period_ns, verdict.saved_ns[verdict.bottleneck]) if verdict and lags else None
         ),
     }
 

@@ -33,6 +33,7 @@ class Work:
     receiving: Split | None
     held_up: Split | None  # In receiving, but for other work in the worker.
     pin: Split | None
+    pools_work: bool = False  # Native threads do much of the fetch, which blocks while they do.
 
     def all_costs(self) -> Costs:
         others = {
@@ -55,6 +56,7 @@ def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Ar
         attribution.forgive_blocked(fetch, sending.sum())
         if (handoff := per_sample(tables["handoff"])) is not None:
             sending[CPU] += handoff[CPU]  # The rest of it is a worker with nothing to do.
+    pools_work = _credit_pools(data, fetch)
     receiving, held_up = per_sample(tables["receive"]), None
     if receiving is not None and sending is not None and receiving[BLOCKED] > sending.sum():
         held_up = np.array([0, 0, receiving[BLOCKED] - sending.sum()])
@@ -71,7 +73,25 @@ def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Ar
         receiving=receiving,
         held_up=held_up,
         pin=per_sample(tables["pin"]),
+        pools_work=pools_work,
     )
+
+
+def _credit_pools(data: LoaderData, fetch: Costs) -> bool:
+    """A worker that waits for OpenCV's or OpenMP's threads is not waiting for storage. Spans show Python's pools."""
+    helping = data.tables["helping"]
+    if not helping["samples"].sum() or not fetch:
+        return False
+    if any(span[1] in (events.POOL, events.THREADS) for detail in data.details for span in detail.spans):
+        return False
+    total = np.sum(list(fetch.values()), axis=0)
+    helped_ns = helping["cpu_ns"].sum() / helping["samples"].sum() * (1 + total[QUEUED] / (total[CPU] or 1))
+    before = {place: split[BLOCKED] for place, split in fetch.items()}
+    covered_ns = attribution.forgive_blocked(fetch, helped_ns)
+    for place, blocked_ns in before.items():
+        if moved_ns := blocked_ns - fetch[place][BLOCKED]:
+            fetch[place._replace(blocks_knowingly=True)][BLOCKED] += moved_ns
+    return bool(covered_ns > total[BLOCKED] / 2)
 
 
 def _fetch_costs(data: LoaderData, buffered_epochs: Array | None) -> tuple[Costs, dict[Place, float], int]:

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from loadprof.analysis import results
-from loadprof.analysis.summary import summarise
 from loadprof.api import runs
-from loadprof.diagnosis.failures import find_failures
+from loadprof.diagnosis.findings import diagnose
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
 from loadprof.observe.launch import launched_now
@@ -99,12 +98,12 @@ class record:
         journal.flush()
         self._ending.close()
         if self._run is None:
-            self._report = Report(**vars(summarise(Recording(Path(), []), [])))
+            self._report = Report(**vars(diagnose(Recording(Path(), []))))
             return
         if not self._is_shared and os.getcwd() != self._home:
             self._run = Path(self._home, self._run)
         recording = read_recording(self._run)
-        report = self._report = Report(**vars(summarise(recording, find_failures(recording))))
+        report = self._report = Report(**vars(diagnose(recording)))
         if self._is_shared:
             return
         if report.loaders or report.findings:

@@ -13,10 +13,9 @@ from loadprof.analysis.lines import merged_lines, summarise_lines
 from loadprof.analysis.placement import PlacementReport, summarise_placement
 from loadprof.analysis.results import Report
 from loadprof.analysis.sampled_work import all_samples
-from loadprof.analysis.summary import summarise
 from loadprof.analysis.sweep import SweepReport, summarise_sweep
 from loadprof.analysis.trace import lay_out
-from loadprof.diagnosis.failures import find_failures
+from loadprof.diagnosis.findings import diagnose, failures_in
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
 from loadprof.profilers.calls import prof_bytes
@@ -34,7 +33,7 @@ AnyReport = Report | DeepReport | SweepReport | PlacementReport
 
 
 def report_of(recording: Recording) -> AnyReport:
-    launched, findings = recording.first(events.Launched), find_failures(recording)
+    launched = recording.first(events.Launched)
     match launched.verb if launched else "run":
         case "attach":
             return summarise_attached(recording)
@@ -43,12 +42,12 @@ def report_of(recording: Recording) -> AnyReport:
         case "placement":
             return summarise_placement(recording)
         case "lines":
-            return summarise_lines(recording, findings)
+            return summarise_lines(recording, failures_in(recording))
         case "calls":
-            return deep.summarise_calls(recording, findings)
+            return deep.summarise_calls(recording, failures_in(recording))
         case "trace":
-            return deep.summarise_trace(recording, findings, lay_out(recording))
-    return summarise(recording, findings)
+            return deep.summarise_trace(recording, failures_in(recording), lay_out(recording))
+    return diagnose(recording)
 
 
 def is_empty(report: AnyReport) -> bool:

@@ -18,7 +18,7 @@ def calls(view: bool, **options: Any) -> None:
     It writes one merged calls.prof, and one for each process. SOURCE and COMMAND are as for `run`. It profiles
     about two seconds of batches after a warm-up, then stops the command.
     """
-    status, run = measure("calls", options)
+    status, run, _ = measure("calls", options)
     if view and run:
         from loadprof.recording.run_folder import CALLS_PROF
         from loadprof.report.viewer import serve

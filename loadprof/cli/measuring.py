@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from loadprof.analysis.deep_results import DeepReport, LinesReport
-from loadprof.analysis.results import Report
+from loadprof.analysis.results import Finding, Report
 from loadprof.api import runs
 from loadprof.cli.target import Target
 from loadprof.errors import LoadprofError
@@ -24,6 +25,7 @@ _STANDARD_ERROR = 2
 class Outcome(NamedTuple):
     status: int
     shown: Path | None = None  # The run, if it had something to show.
+    findings: Sequence[Finding] = ()
 
 
 def measure_and_report(target: Target, output: Path | None, json_path: str | None) -> Outcome:
@@ -55,16 +57,17 @@ def measure_and_report(target: Target, output: Path | None, json_path: str | Non
     if is_empty:
         if not explained:
             _explain_absence(report, target, run, status)
-        if not any(finding.id == "bad-sample" or not explained for finding in getattr(report, "findings", [])):
+        findings = getattr(report, "findings", [])
+        if not any(finding.id == "bad-sample" or not explained for finding in findings):
             discard_run(run, keep_folder)
             # A recording with no end means a full disk, which has been said, and is no fault of the job's.
             return Outcome(status or int(report.run.exit_status is not None or not is_command))
         runs.save_files(recording, report)
         _write_json(report, json_path)
-        return Outcome(status or 1)
+        return Outcome(status or 1, findings=findings)
     is_written = deliver(recording, report, json_path, to_error=is_command)
     # A job that succeeded stays a success, whatever became of our files.
-    return Outcome(status or int(not is_command and not is_written), run)
+    return Outcome(status or int(not is_command and not is_written), run, getattr(report, "findings", ()))
 
 
 def deliver(recording: Recording, report: runs.AnyReport, json_path: str | None, to_error: bool = False) -> bool:

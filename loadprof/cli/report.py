@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from loadprof.cli.gates import fail_on_option, gate_status
 from loadprof.cli.options import json_option
 from loadprof.errors import BadUsage, LoadprofError
 
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     help="Write the report to a .json file.",
 )
 @json_option
-def report(run: Path | None, name: str | None, output: Path | None, json_path: str | None) -> None:
+@fail_on_option
+def report(run: Path | None, name: str | None, output: Path | None, json_path: str | None, gates: list[str]) -> None:
     """Show a saved run again. RUN is its folder; by default, the newest under profiles/."""
     from loadprof.analysis.results import Report
     from loadprof.api.runs import is_empty, report_of, show, write_json
@@ -43,14 +45,14 @@ def report(run: Path | None, name: str | None, output: Path | None, json_path: s
     if is_empty(result):
         causes = " ".join([*map(finding_text, getattr(result, "findings", [])), *result.notes])
         raise LoadprofError(f"{result.run.folder} holds no batches to report on. {causes}".strip())
-    if output or json_path == "-":
-        return
-    if name is None:
-        show(result, sys.stdout)
-    elif isinstance(result, Report):
-        terminal.show(Screen(sys.stdout), result, _choose(result.loaders, name))
-    else:
-        raise BadUsage(f"a run of `{result.run.verb}` cannot be split by loader. Give --loader to that command.")
+    if not output and json_path != "-":
+        if name is None:
+            show(result, sys.stdout)
+        elif isinstance(result, Report):
+            terminal.show(Screen(sys.stdout), result, _choose(result.loaders, name))
+        else:
+            raise BadUsage(f"a run of `{result.run.verb}` cannot be split by loader. Give --loader to that command.")
+    click.get_current_context().exit(gate_status(gates, getattr(result, "findings", [])))
 
 
 def _choose(loaders: list[LoaderReport], name: str) -> LoaderReport:

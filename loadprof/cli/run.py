@@ -6,13 +6,15 @@ from typing import Any
 
 import click
 
+from loadprof.cli.gates import fail_on_option, gate_status
 from loadprof.cli.options import TargetCommand, measure, measuring_options
 
 
 @click.command(cls=TargetCommand, short_help="Measure a loader, and say which stage limits it.")
 @measuring_options
-def run(**options: Any) -> None:
-    """Measure a loader inside its real workers, and say which stage limits it.
+@fail_on_option
+def run(gates: list[str], **options: Any) -> None:
+    """Measure a loader inside its real workers, and say which stage limits it, why, and on which line.
 
     \b
     SOURCE is driven by loadprof until its rate is steady:
@@ -28,4 +30,5 @@ def run(**options: Any) -> None:
     A setting that is left out stays as your loader has it. Loaders that loadprof builds have batches of 64
     and up to 4 workers.
     """
-    click.get_current_context().exit(measure("run", options).status)
+    outcome = measure("run", options)
+    click.get_current_context().exit(outcome.status or gate_status(gates, outcome.findings))

@@ -183,7 +183,7 @@ class Sweep:
         if result.returncode:
             last = "".join(result.stderr.strip().splitlines()[-1:]).removeprefix("loadprof: ")
             raise LoadprofError(last or f"it ended with status {result.returncode}.")
-        return summarise(read_recording(scratch), []), None
+        return summarise(read_recording(scratch)).report, None
 
 
 class _Meter:

@@ -6,14 +6,15 @@ import contextlib
 import os
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from loadprof.observe.limits import describe_machine, shared_memory
+from loadprof.observe.limits import affinity_cpus, available_memory, describe_machine, shared_memory
 from loadprof.observe.usage import look_at
+from loadprof.observe.watchdog import Watchdog
 from loadprof.probe.config import RECORDING_VARIABLE
 from loadprof.recording import events
 from loadprof.recording.reader import read_events
@@ -47,17 +48,23 @@ class Sampler:
         self._first_found_s: float | None = None
         self._pss_cost_s = 0.0
         self._most_watched = 1
+        self._watchdog = Watchdog(self._consumers, writer)
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._run, name="loadprof sampler", daemon=True)
 
     def __enter__(self) -> Sampler:
         self._thread.start()
+        self._watchdog.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._done.set()
         self._thread.join()
         self._find_processes()  # Late workers must be cleaned up too.
+        self._watchdog.__exit__()
+
+    def _consumers(self) -> list[int]:
+        return [pid for pid, watched in self.watched.copy().items() if watched.consumer_pid is None]
 
     def _run(self) -> None:
         interval_s, spent_s = _SHORTEST_INTERVAL_S, 0.0
@@ -84,7 +91,9 @@ class Sampler:
                 self._known_files.add(name)
                 if isinstance(header, events.Process) and self._watch(header) and self._first_found_s is None:
                     self._first_found_s = time.monotonic()
-                    news.append(describe_machine(header.consumer_pid or header.pid))
+                    machine = describe_machine(header.consumer_pid or header.pid)
+                    own = {"launcher_cpus": affinity_cpus(os.getpid()), "free_memory_bytes": available_memory()}
+                    news.append(replace(machine, **own))  # type: ignore[arg-type]
         return news
 
     def _watch(self, header: events.Process) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 
 from loadprof.probe import spans
 from loadprof.probe.discovery import discover
+from loadprof.probe.evidence.examiner import Calendar
+from loadprof.probe.evidence.tracing import event_cost_ns
 from loadprof.probe.gauge import Gauge, dice
 from loadprof.probe.hooks import Hook, switchboard
 from loadprof.probe.journal import guarded, journal
@@ -34,6 +36,7 @@ class Schedule:
         self.batches = batches_before
         self._born_ns = perf_counter_ns()
         self._stalled_ns = self._stalls_caught = 0
+        self.calendar = Calendar(batches_before)
 
     def is_due(self, weight: int, period_ns: int, samples: int) -> bool:
         """For a timed batch, which stands for `weight` batches. `samples` is 0 until one has been seen."""
@@ -43,10 +46,11 @@ class Schedule:
 
     def is_hunting(self) -> bool:
         """Rare stalls can be most of the time, and chance alone would not show what they are."""
-        return (
-            self._stalled_ns > 0
-            and self._stalls_caught < _STALLS_TO_CATCH
-            and self._stalled_ns > _STALL_SHARE_WORTH_CATCHING * (perf_counter_ns() - self._born_ns)
+        return self._stalls_caught < _STALLS_TO_CATCH and self.stalls_matter()
+
+    def stalls_matter(self) -> bool:
+        return self._stalled_ns > 0 and self._stalled_ns > _STALL_SHARE_WORTH_CATCHING * (
+            perf_counter_ns() - self._born_ns
         )
 
     def saw_stall(self, wall_ns: int, caught: bool) -> None:
@@ -106,14 +110,16 @@ class Detailer:
         journal.add(events.Detail(self._loader, gauge.table, self._epoch, gauge.stratum, samples, tree))
         self._cost_ns += thread_time_ns() - started_ns
 
-    def close(self) -> None:
+    def close(self, was_examined: bool = False) -> None:
         started_ns = thread_time_ns()
         late, library_hooks.applied_late = library_hooks.applied_late, []
         switchboard.revert([*self._applied, *late])
         spans.open_pools[:] = [tasks for tasks in spans.open_pools if tasks is not self._tasks]
         cpu_clocks_ns = (this_thread.stopwatch.long_laps - self._long_laps) * spans.lap_costs_ns()[1]
-        self._schedule.cost_ns = 1 + self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
-        journal.own_ns += self._schedule.cost_ns
+        cost_ns = 1 + self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
+        journal.own_ns += cost_ns
+        if not was_examined:  # Its spans were not counted.
+            self._schedule.cost_ns = cost_ns
 
 
 @guarded("timing transforms and decoders")
@@ -122,4 +128,5 @@ def prepare_for_forks() -> None:
     started_ns = thread_time_ns()
     library_hooks.refresh(in_worker=False)
     spans.lap_costs_ns()
+    event_cost_ns()
     journal.own_ns += thread_time_ns() - started_ns

@@ -10,8 +10,9 @@ import sys
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import IntEnum
-from itertools import islice
+from itertools import islice, zip_longest
 from types import (
     CodeType,
     FunctionType,
@@ -55,6 +56,35 @@ class Role(IntEnum):
     TRANSFORM = 2  # Kept where transforms are.
 
 
+@dataclass(frozen=True, eq=False)
+class Holding:
+    """An object that the search came upon, and how it got there."""
+
+    value: Any
+    holder: Holding | None = None
+    name: str = ""  # An attribute's or a variable's. Empty for an item.
+    is_attribute: bool = False
+    step: str = ""  # For an item: `[2]`.
+
+    @property
+    def path(self) -> str:
+        if self.holder is None or (self.name and not self.is_attribute):
+            return self.name
+        return self.holder.path + (f".{self.name}" if self.name else self.step)
+
+    def nearest_named(self) -> Holding | None:
+        return self if self.name and self.holder else self.holder and self.holder.nearest_named()
+
+    def outermost_in_library(self) -> Holding:
+        """The ZipFile, for the file that it keeps."""
+        is_inside = self.holder and self.is_attribute and not is_users_class(type(self.holder.value))
+        return self.holder.outermost_in_library() if self.holder and self.holder.holder and is_inside else self
+
+
+def holdings_of(roots: dict[str, Any]) -> list[Holding]:
+    return [holding for _, holding in _Search(tuple(roots.values()), tuple(roots)).found.values()]
+
+
 def discover(*roots: Any) -> list[Hook]:
     search = _Search(roots)
     own = [
@@ -70,21 +100,25 @@ def find_labellers(*roots: Any) -> dict[FunctionType, Labeller]:
 
 
 class _Search:
-    def __init__(self, roots: tuple[Any, ...]) -> None:
+    def __init__(self, roots: tuple[Any, ...], names: tuple[str, ...] = ()) -> None:
         self.labellers: dict[FunctionType, Labeller] = {}
         self.hooks: dict[Hashable, Hook] = {}  # For native decoders that are kept under another name.
-        self._roles: dict[int, tuple[Role, Any]] = {}  # Holds each object too, so that its id is not reused.
+        self.found: dict[int, tuple[Role, Holding]] = {}  # Holds each object too, so that its id is not reused.
         self._queue: deque[tuple[Any, Role, int]] = deque()
         self._hooked_as: dict[int, Role] = {}
-        for root in roots:
-            self.visit(root, Role.NAMED, 0)
+        self._current: Holding | None = None
+        for root, name in zip_longest(roots, names, fillvalue=""):
+            self.visit(root, Role.NAMED, 0, name)
         self._run()
 
-    def visit(self, value: Any, role: Role, library_steps: int) -> None:
+    def visit(
+        self, value: Any, role: Role, library_steps: int, name: str = "", is_attribute: bool = False, step: str = ""
+    ) -> None:
         if type(value) in _PLAIN or library_steps > _MOST_LIBRARY_STEPS:
             return
-        if id(value) not in self._roles or self._roles[id(value)][0] < role:
-            self._roles[id(value)] = role, value
+        known = self.found.get(id(value))
+        if known is None or known[0] < role:
+            self.found[id(value)] = role, known[1] if known else Holding(value, self._current, name, is_attribute, step)
             # Callables go first, so that data cannot use up the budget before them.
             (self._queue.appendleft if callable(value) else self._queue.append)((value, role, library_steps))
 
@@ -93,6 +127,7 @@ class _Search:
             if not self._queue:
                 return
             value, role, steps = self._queue.popleft()
+            self._current = self.found[id(value)][1]
             kind = type(value)  # Not isinstance, which would ask a proxy for its `__class__`.
             if undecorated(value) is not value:
                 self.visit(undecorated(value), role, steps)
@@ -133,7 +168,7 @@ class _Search:
         if is_users or role > Role.NAMED:
             for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
                 with suppress(ValueError):  # An empty cell.
-                    self.visit(cell.cell_contents, _role_under(name, Role.NAMED), not is_users)
+                    self.visit(cell.cell_contents, _role_under(name, Role.NAMED), not is_users, name)
             self.visit(function.__defaults__, Role.NAMED, not is_users)
 
     def _globals_of(self, code: CodeType, namespace: dict[str, Any]) -> None:
@@ -144,12 +179,12 @@ class _Search:
             for name in names & current.keys():
                 value = current[name]
                 if type(value) is not ModuleType:
-                    self._entry(current, name, Role.NAMED, 0)
+                    self._entry(current, name, Role.NAMED, 0, name)
                 elif id(vars(value)) not in seen:
                     seen.add(id(vars(value)))
                     namespaces.append(vars(value))
 
-    def _entry(self, namespace: dict[Any, Any], name: Any, role: Role, steps: int) -> None:
+    def _entry(self, namespace: dict[Any, Any], name: Any, role: Role, steps: int, *place: Any) -> None:
         value = undecorated(namespace.get(name))
         wrap = library_hooks.native_wraps.get(id(value.func if type(value) is functools.partial else value))
         if wrap:
@@ -157,9 +192,9 @@ class _Search:
             if hook.key not in library_hooks.hooks:
                 self.hooks[hook.key] = hook
         elif type(value) is FunctionType and value.__name__ == name:
-            self.visit(value, role, steps)  # A plain `def`, which is judged by its own name.
+            self.visit(value, role, steps, *place)  # A plain `def`, which is judged by its own name.
         else:
-            self.visit(value, _role_under(name, role), steps)
+            self.visit(value, _role_under(name, role), steps, *place)
 
     def _generator(self, generator: GeneratorType[Any, Any, Any], steps: int) -> None:
         if frame := generator.gi_frame:
@@ -169,22 +204,22 @@ class _Search:
                 self.visit(value, _role_under(name, Role.HELD), steps)
 
     def _class(self, owner: type, steps: int) -> None:
-        for base in filter(_is_users_class, owner.__mro__):
+        for base in filter(is_users_class, owner.__mro__):
             for name, value in list(vars(base).items()):
                 function = undecorated(value.__func__ if type(value) in (staticmethod, classmethod) else value)
                 if type(function) is FunctionType and function.__name__ == name:
                     if name != "__init__":
                         self._function(function, Role.NAMED, is_method=type(value) is not staticmethod)
                 elif not name.startswith("__"):
-                    self.visit(function, _role_under(name, Role.HELD), steps)
-        if _is_users_class(owner) or labels.is_transform_class(owner):
+                    self.visit(function, _role_under(name, Role.HELD), steps, name, True)
+        if is_users_class(owner) or labels.is_transform_class(owner):
             self._hook(_call_method(owner), Role.NAMED, labels.label_instance)
 
     def _instance(self, value: Any, role: Role, steps: int) -> None:
         owner = type(value)
         if str(owner.__module__).startswith(_NOT_SEARCHED) or _is_tensor(owner):
             return
-        is_users = _is_users_class(owner)
+        is_users = is_users_class(owner)
         is_transform = callable(value) and (role == Role.TRANSFORM or labels.is_transform_class(owner))
         if is_transform:
             labels.mark_as_transform(owner)
@@ -195,13 +230,13 @@ class _Search:
         if issubclass(owner, dict):
             for name, item in _some(dict.items(value), dict.__len__(value)):
                 if owner is dict and type(name) is str:
-                    self._entry(value, name, inner_role, steps)
+                    self._entry(value, name, inner_role, steps, "", False, f"[{name!r}]")
                 else:
-                    self.visit(item, _role_under(name, inner_role), steps)
+                    self.visit(item, _role_under(name, inner_role), steps, step="[...]")
         for container in (list, tuple, deque, set, frozenset):
             if issubclass(owner, container):
-                for item in _some(container.__iter__(value), container.__len__(value)):
-                    self.visit(item, inner_role, steps)
+                for position, item in enumerate(_some(container.__iter__(value), container.__len__(value))):
+                    self.visit(item, inner_role, steps, step=f"[{position}]")
         # Pipelines and wrapped datasets nest freely. Other libraries' objects soon lead far from the data.
         steps = 0 if is_users or is_transform or _is_dataset(owner) else steps + 1
         self._attributes(value, Role.TRANSFORM if is_transform else Role.HELD, steps)
@@ -210,13 +245,13 @@ class _Search:
         with suppress(AttributeError, TypeError):
             attributes = object.__getattribute__(value, "__dict__")
             for name in _some(attributes, len(attributes)):
-                self._entry(attributes, name, role, steps)
+                self._entry(attributes, name, role, steps, str(name), True)
         for base in type(value).__mro__:
             if "__slots__" in vars(base):
                 for name, slot in list(vars(base).items()):
                     if type(slot) is MemberDescriptorType:
                         with suppress(AttributeError):
-                            self.visit(slot.__get__(value), _role_under(name, role), steps)
+                            self.visit(slot.__get__(value), _role_under(name, role), steps, name, True)
 
 
 def _role_under(name: Any, role: Role) -> Role:
@@ -238,7 +273,7 @@ def _call_method(owner: type) -> Any:
     return undecorated(next((vars(base)["__call__"] for base in owner.__mro__ if "__call__" in vars(base)), None))
 
 
-def _is_users_class(owner: type) -> bool:
+def is_users_class(owner: type) -> bool:
     module = sys.modules.get(str(owner.__module__))
     path = vars(module).get("__file__") if module else None
     return is_user_file(path) if isinstance(path, str) else owner.__module__ == "__main__" or module is None

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import operator
 import os
 import re
 import traceback
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from loadprof.probe import catalog
+from loadprof.probe.evidence.samples import as_path, path_of
+from loadprof.probe.evidence.sites import first_user_site
 from loadprof.probe.hooks import is_trampoline
 from loadprof.probe.journal import guarded, journal
 from loadprof.profilers.profiler import GUEST_FOLDERS
@@ -18,7 +23,6 @@ from loadprof.recording import events
 from loadprof.recording.redaction import redact
 
 _OUT_OF_SHARED_MEMORY = re.compile(r"(shared memory|/torch_\w+).*No space left on device", re.DOTALL)
-_LONGEST_PATH = 4096
 
 
 def hide_own_frames(error: BaseException) -> None:
@@ -49,13 +53,32 @@ def is_out_of_shared_memory(error: Exception) -> bool:
 
 
 @guarded("recording errors")
-def record_failure(loader: str, worker: int | None, error: Exception) -> None:
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+def record_failure(
+    loader: str, worker: int | None, error: Exception, dataset: Any = None, in_sending: bool = False
+) -> None:
+    entries = list(traceback.walk_tb(error.__traceback__))
+    frames = [frame for frame, _ in entries]
     out_of_shared_memory = is_out_of_shared_memory(error)
     path = _file_behind(error, frames) if _is_about_a_file(error, frames) and not out_of_shared_memory else None
     # Other errors' messages can quote a sample's contents.
     reason = redact(str(error))[:200] if path else None
-    journal.add_now(events.Failure(loader, worker, type(error).__name__, out_of_shared_memory, path, reason))
+    index = _index_behind(frames)
+    if path is None and index is not None:
+        path = path_of(dataset, index)
+    where = index, first_user_site(reversed(entries)), in_sending
+    journal.add_now(events.Failure(loader, worker, type(error).__name__, out_of_shared_memory, path, reason, *where))
+
+
+def _index_behind(frames: list[FrameType]) -> int | None:
+    """What torch was asking the dataset for."""
+    for frame, callee in pairwise(frames):
+        if (
+            frame.f_globals.get("__name__", "").startswith("torch.utils.data")
+            and callee.f_code.co_name == "__getitem__"
+        ):
+            with contextlib.suppress(TypeError):
+                return max(-1, operator.index(frame.f_locals.get("idx", frame.f_locals.get("possibly_batched_index"))))  # type: ignore[arg-type]
+    return None
 
 
 def _is_about_a_file(error: Exception, frames: list[FrameType]) -> bool:
@@ -75,7 +98,7 @@ def _file_behind(error: Exception, frames: list[FrameType]) -> str | None:
             continue
         for value in list(frame.f_locals.values()):
             path = _path_in(value)
-            if path and len(path) < _LONGEST_PATH and os.path.isfile(path):
+            if path and os.path.isfile(path):
                 return path
     return None
 
@@ -86,5 +109,4 @@ def _path_in(value: Any) -> str | None:
         value = getattr(value, "name", None)
     elif kind.__module__.startswith("PIL."):
         value = getattr(value, "filename", None) or getattr(getattr(value, "fp", None), "name", None)
-    path = os.fspath(value) if issubclass(type(value), (str, os.PathLike)) else None
-    return str(path) if isinstance(path, str) else None
+    return as_path(value)

@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
-from loadprof.probe import transport
+from loadprof.probe import board, transport
+from loadprof.probe.board import BATCHES, MOST_INDICES, STARTED, USUAL, Stamped
+from loadprof.probe.config import session
 from loadprof.probe.counting import count_samples
 from loadprof.probe.detail import Detailer, Schedule
+from loadprof.probe.evidence import starting
+from loadprof.probe.evidence.beginning import EARLY_EPOCHS
+from loadprof.probe.evidence.examiner import Examination, Opening
+from loadprof.probe.evidence.growth import Copying, watch_levels
+from loadprof.probe.evidence.pauses import watch_pauses
+from loadprof.probe.evidence.samples import SLOW_SAMPLE_NS, SlowSamples, goes_index_by_index
 from loadprof.probe.failures import hide_own_frames, record_failure
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.journal import journal
+from loadprof.probe.spans import merge_flat
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording.events import SLOW
 
 Fetch = Callable[[Any, Any], Any]
+
+# Noting when each sample begins takes 0.1 µs.
+_WORTH_STAMPING_NS = 50_000
+_ALWAYS_STAMPED_BATCHES = 8
 
 # Loaders whose dataset iterates another loader. Only a timed call can leave out the inner one's time.
 outer_loaders: set[str] = set()
@@ -36,13 +50,20 @@ class Tag:
     pins: bool
     folder: str
     meter: FetchMeter | None = None
+    seats: board.Seats | None = None
+    compares_samples: bool = False
+    may_copy_on_read: bool = False
 
     def __call__(self, samples: Any) -> Any:
         return self.collate(samples)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __getstate__(self) -> tuple[dict[str, Any], int]:
+        return vars(self), perf_counter_ns()
+
+    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
         """Under the Python API, this is how the probe gets into a worker that was not forked."""
-        vars(self).update(state)
+        vars(self).update(state[0])
+        starting.dataset_arrived(state[1])
         importlib.import_module("loadprof.probe.torch_seams").start_recording(self.folder)
 
 
@@ -67,41 +88,94 @@ class FetchMeter:
         self._detailer = Detailer(loader, self.epoch, self.schedule, in_worker=worker is not None)
         self._detailed = False
         self._loaded: Account | None = None
+        self._batched, self._tag = batched, tag
+        self.slot: board.Slot = previous.slot if previous else board.slot_of(tag.seats, worker)
+        self.slot.claim(loader, worker, self.epoch)
+        self.stamps = self._may_stamp = False
+        self._slow_samples = SlowSamples(loader, self.epoch)
+        self._examination: Examination | None = None
+        self._copying: Copying | None = previous._copying if previous else None
+        self.opening: Opening | None = None
         if worker is not None:
             journal.open(worker, loader, tag.consumer_pid)
             self.sender = transport.start_sender(loader, worker, self.epoch, tag.usual_samples)
             used = (0, 0) if previous else (thread_time_ns(), this_thread.stopwatch.queued_total_ns)
             journal.table(loader, "ready").extend((self.epoch, worker, perf_counter_ns(), *used))
+            if not previous:
+                starting.record_start(loader, self.epoch)
+                board.offer_stacks(os.getpid())
+                watch_levels()
+                watch_pauses(loader, in_worker=True)
         tag.meter = self
 
-    def create_fetcher(self, create: Callable[[], Any]) -> Any:
+    def create_fetcher(self, create: Callable[[], Any], dataset: Any) -> Any:
         """An iterable dataset's `__iter__` runs in here."""
+        if not session.options.is_deep:
+            self._prepare_evidence(dataset)
+        self.slot.words[STARTED] = perf_counter_ns()
         opening = Gauge(self._loader, "load", self.epoch)
         opening.start(Account(loader=self._loader))
         try:
             return create()
         finally:
             opening.record(opening.stop(), 0, 1)
+            self.slot.words[STARTED] = 0
+
+    def _prepare_evidence(self, dataset: Any) -> None:
+        started_ns, tag = thread_time_ns(), self._tag
+        self.stamps = self._may_stamp = self.counts_indices and self._batched and goes_index_by_index(dataset)
+        if self.epoch < EARLY_EPOCHS:
+            self.opening = Opening(
+                self._loader, self._worker, self.epoch, not self.counts_indices, tag.compares_samples
+            )
+            self.opening.begin(dataset, self.collate_function)
+        journal.own_ns += thread_time_ns() - started_ns
+        # The last to be forked: what the others share changes as more arrive.
+        if tag.may_copy_on_read and tag.seats and self._worker == tag.seats.slots - 1 and not self._copying:
+            self._copying = Copying(self._loader, self.epoch)
+            self._copying.look_if_due()
 
     def collate(self, samples: Any) -> Any:
         if self._counts_items:
             self.samples = len(samples)
-        if self._load.running:
-            self._loaded = self._load.stop()
-            self._collate.start(self._detailer.account() if self._detailed else None)
-        else:
-            self._collate_started_ns = perf_counter_ns()
+        self._collate_started_ns = perf_counter_ns()
+        if self._load.running or self.opening:
+            self._end_loading(samples)
         return self.collate_function(samples)
+
+    def _end_loading(self, samples: Any) -> None:
+        is_timed = self._load.running
+        if self._examination:
+            self._examination.pause()
+        if is_timed:
+            self._loaded = self._load.stop()
+        if self.opening:
+            started_ns = thread_time_ns()
+            self.opening.loaded(samples if self._batched and type(samples) is list else [samples])
+            journal.own_ns += thread_time_ns() - started_ns
+        if is_timed:
+            self._start(self._collate, None)
+
+    def _start(self, gauge: Gauge, plain: Account | None) -> None:
+        account = self._detailer.account() if self._detailed else plain
+        gauge.start(account)
+        if self._examination and account:
+            self._examination.begin(gauge.table, account)
 
     def timed_fetch(self, fetch: Fetch, fetcher: Any, index: Any, samples: int) -> Any:
         schedule = self.schedule
         weight = self.pacer.advance(may_skip=self._loader not in outer_loaders and not schedule.is_hunting())
-        self._detailed = schedule.is_due(weight, self.pacer.period_ns, self.samples) and bool(
+        is_due = schedule.is_due(weight, self.pacer.period_ns, self.samples)
+        # Not an epoch's first, which is unlike the rest.
+        examines = self.slot.words[BATCHES] > 0 and schedule.calendar.is_due(schedule.batches)
+        self._detailed = (is_due or examines) and bool(
             self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self.collate_function)
         )
         self.samples, self._loaded = samples, None
+        examination = Examination(self._loader, schedule.calendar, self._worker) if examines else None
+        self._examination = examination
         try:
-            self._load.start(self._detailer.account() if self._detailed else Account(loader=self._loader))
+            self._start(self._load, Account(loader=self._loader))
             batch = fetch(fetcher, index)
         except BaseException:
             self.samples = 0
@@ -110,26 +184,55 @@ class FetchMeter:
         parts = self._stop_parts()
         self.samples = self.samples or count_samples(batch)
         self._record_parts(parts, weight)
-        self.slow_ns = max(self._load.slow_ns, self._collate.slow_ns)
+        if examination:
+            started_ns = thread_time_ns()
+            examination.record(self.samples, batch, fetcher.dataset)
+            journal.own_ns += thread_time_ns() - started_ns
+        self._adjust(sum(account.wall_ns for _, account in parts))
         if self.sender:
             self.sender.expect(batch, self.samples, weight)
         if self._pin:
             transport.in_transit.pinning = self._pin, self.samples, weight, None
         return batch
 
+    def _adjust(self, wall_ns: int) -> None:
+        """To the loader's pace, for the untimed batches that follow."""
+        self.slow_ns = max(self._load.slow_ns, self._collate.slow_ns)
+        words = self.slot.words
+        words[USUAL] = self._load.typical_ns + self._collate.typical_ns or words[USUAL] or wall_ns
+        self.stamps = self._may_stamp and (
+            self._load.typical_ns > _WORTH_STAMPING_NS * self.samples
+            or self.schedule.batches < _ALWAYS_STAMPED_BATCHES
+            or self.schedule.stalls_matter()
+        )
+        if self._copying:
+            self._copying.look_if_due()
+
+    def look_at_samples(self, started_ns: int, dataset: Any) -> None:
+        usual_ns = self._load.typical_ns // max(1, self.samples)
+        self._slow_samples.look(self.slot, started_ns, self._collate_started_ns, usual_ns, dataset)
+
     def _stop_parts(self) -> list[tuple[Gauge, Account]]:
+        if self._examination:
+            self._examination.pause()
         parts = [(self._load, self._loaded)] if self._loaded else []
         return parts + [(gauge, gauge.stop()) for gauge in (self._load, self._collate) if gauge.running]
 
     def _record_parts(self, parts: list[tuple[Gauge, Account]], weight: int) -> None:
+        was_examined, self._examination = self._examination is not None, None
         try:
             for gauge, account in parts:
-                (self._detailer.record if self._detailed else Gauge.record)(gauge, account, self.samples, weight)
+                if was_examined:
+                    account = _flat(account)
+                    if not gauge.typical_ns or account.wall_ns <= gauge.slow_ns:  # Every stall is recorded.
+                        continue
+                is_detailed = self._detailed and not was_examined
+                (self._detailer.record if is_detailed else Gauge.record)(gauge, account, self.samples, weight)
                 if gauge.stratum == SLOW:
-                    self._saw_stall(account.wall_ns, caught=self._detailed)
+                    self._saw_stall(account.wall_ns, caught=is_detailed)
         finally:
             if self._detailed:
-                self._detailer.close()
+                self._detailer.close(was_examined)
 
     def stalled(self, started_ns: int) -> None:
         """After an untimed fetch that was slow. All of it goes to its longer part."""
@@ -152,10 +255,16 @@ class FetchMeter:
         if self.schedule.is_hunting():
             self.pacer.hurry()
 
-    def failed(self, error: BaseException) -> None:
+    def failed(self, error: BaseException, dataset: Any) -> None:
         if isinstance(error, Exception) and not isinstance(error, StopIteration):
-            record_failure(self._loader, self._worker, error)
+            record_failure(self._loader, self._worker, error, dataset)
         journal.flush()  # A persistent worker may never get another turn.
+
+
+def _flat(tree: Account) -> Account:
+    total = Account()
+    merge_flat(total, tree)
+    return total
 
 
 def metered(original: Fetch) -> Fetch:
@@ -169,11 +278,18 @@ def metered(original: Fetch) -> Fetch:
         if sender and sender.handoff.running:
             sender.end_handoff()
         samples = len(index) if meter.counts_indices and type(index) is list else 0
+        slot = meter.slot
+        words = slot.words
+        words[STARTED] = started_ns = perf_counter_ns()
+        if samples:
+            slot.post(index)
+            if meter.stamps and samples <= MOST_INDICES:
+                index = Stamped(index)
+                index.words = words
         try:
             if pacer.skip:
                 pacer.skip -= 1
                 meter.samples = samples
-                started_ns = perf_counter_ns()
                 batch = original(fetcher, index)
                 if not meter.samples:
                     meter.samples = count_samples(batch)
@@ -184,9 +300,16 @@ def metered(original: Fetch) -> Fetch:
             else:
                 batch = meter.timed_fetch(original, fetcher, index, samples)
         except BaseException as error:
-            meter.failed(error)
+            words[STARTED] = 0
+            meter.failed(error, fetcher.dataset)
             hide_own_frames(error)
             raise
+        words[STARTED] = 0
+        if type(index) is Stamped and perf_counter_ns() - started_ns > SLOW_SAMPLE_NS:
+            meter.look_at_samples(started_ns, fetcher.dataset)
+        words[BATCHES] += 1
+        if meter.opening and meter.opening.fetched():
+            meter.opening = None
         if sender:
             sender.samples += meter.samples
         return batch

@@ -66,7 +66,7 @@ class Gauge:
         self._epoch = epoch
         self._idles = table == "handoff"  # Its long calls are no stalls.
         self._is_first = True
-        self._typical_ns = 0
+        self.typical_ns = 0
 
     def start(self, account: Account | None = None) -> None:
         self._started_ns = perf_counter_ns()
@@ -96,15 +96,15 @@ class Gauge:
         wall_ns = account.wall_ns
         if self._is_first:
             self.stratum, self._is_first = FIRST, False
-        elif not self._typical_ns:
-            self.stratum, self._typical_ns = ORDINARY, wall_ns
+        elif not self.typical_ns:
+            self.stratum, self.typical_ns = ORDINARY, wall_ns
         else:
             # Every slow call is recorded, timed or not, so it stands for itself alone.
             self.stratum, weight = (SLOW, 1) if wall_ns > self.slow_ns and not self._idles else (ORDINARY, weight)
             # Quick to fall and slow to rise, so that an early stall does not hide the next ones.
-            change_ns = min(wall_ns, self.slow_ns) - self._typical_ns
-            self._typical_ns += change_ns // (8 if change_ns > 0 else 2)
-        self.slow_ns = max(_SLOW_NS, _SLOW_FACTOR * self._typical_ns)
+            change_ns = min(wall_ns, self.slow_ns) - self.typical_ns
+            self.typical_ns += change_ns // (8 if change_ns > 0 else 2)
+        self.slow_ns = max(_SLOW_NS, _SLOW_FACTOR * self.typical_ns)
         if self.stratum == SLOW:
             self.stalled_ns += wall_ns
         head = (self._epoch, self.stratum, weight, samples, self._started_ns)

@@ -7,9 +7,11 @@ import sys
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from time import perf_counter_ns
 from types import FrameType
 from typing import Any
 
+from loadprof.probe.board import Seats
 from loadprof.probe.deep.window import Window
 from loadprof.probe.user_code import is_own_file, is_user_file
 
@@ -26,6 +28,9 @@ class LoaderState:
     batches: int = 0
     is_nested: bool = False
     window: Window | None = None
+    seats: Seats | None = None
+    first_used_ns: int = 0
+    line: tuple[str, ...] = ()  # The innermost site.
 
 
 class Registry:
@@ -33,6 +38,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._sites: dict[int, tuple[str, ...]] = {}
+        self.built_ns: dict[int, int] = {}
         self._count = 0
         self.forget_states()
         if hasattr(os, "register_at_fork"):
@@ -45,7 +51,7 @@ class Registry:
     def built(self, loader: Any) -> None:
         if id(loader) not in self._sites:
             weakref.finalize(loader, self._drop, id(loader)).atexit = False
-        self._sites[id(loader)] = _call_sites(loader)
+        self._sites[id(loader)], self.built_ns[id(loader)] = _call_sites(loader), perf_counter_ns()
 
     def name(self, loader: Any, *sites: str) -> None:
         self.built(loader)
@@ -54,6 +60,7 @@ class Registry:
     def _drop(self, loader_id: int) -> None:
         self._sites.pop(loader_id, None)
         self._states.pop(loader_id, None)
+        self.built_ns.pop(loader_id, None)
 
     def sites(self, loader: Any) -> tuple[str, ...]:
         if id(loader) not in self._sites:  # A copy, or one that came from another process.
@@ -71,6 +78,7 @@ class Registry:
         if state is None:
             self._count += 1
             state = LoaderState(f"{os.getpid()}-{_PROCESS_NONCE}-{self._count}", _weak(loader), _weak(dataset))
+            state.line = self.sites(loader)[:1]
             lineage.append(state)
         state.owner = weakref.ref(loader)
         self._states[id(loader)] = state

@@ -56,6 +56,9 @@ def spanned(label: Label | Labeller) -> Wrap:
                 result = function(*args, **kwargs)
                 if timeline.settle:
                     timeline.settle(result)
+                if stopwatch.witness:
+                    stopwatch.switch(Account())
+                    stopwatch.witness(account, parent, args, result)
                 return result
             finally:
                 stopwatch.switch(parent)
@@ -118,21 +121,22 @@ def pooled(function: Function) -> Function:
     return task
 
 
+def fastest_ns(function: Function, *args: Any) -> int:
+    timings = []
+    for _ in range(5):
+        started_ns = perf_counter_ns()
+        for _ in range(10):
+            function(*args)
+        timings.append(perf_counter_ns() - started_ns)
+    return min(timings) // 10
+
+
 @functools.cache
 def lap_costs_ns() -> tuple[int, int]:
     """What a span adds to each of the two laps that it ends, and what reading the CPU clock adds to that."""
 
     def empty(value: None) -> None:
         pass
-
-    def fastest_ns(function: Function, *args: Any) -> int:
-        timings = []
-        for _ in range(5):
-            started_ns = perf_counter_ns()
-            for _ in range(10):
-                function(*args)
-            timings.append(perf_counter_ns() - started_ns)
-        return min(timings) // 10
 
     bare_ns = fastest_ns(empty, None)
     CodeHook(empty, spanned(lambda args, parent: (events.CALL, type(args[0]).__name__))).apply()  # type: ignore[arg-type]
@@ -142,15 +146,15 @@ def lap_costs_ns() -> tuple[int, int]:
     return max(0, hooked_ns - bare_ns) // 2, fastest_ns(thread_time_ns)
 
 
-def flatten(account: Account, lap_ns: int, spans: list[Span], parent: int = -1) -> list[Span]:
+def flatten(account: Account, lap_ns: int, spans: list[Span], parent: int = -1, key: Label | None = None) -> list[Span]:
     """Append a tree to `spans`, less the time that its own wrappers took."""
-    children = list((account.children or {}).values())
-    laps = account.calls + sum(child.calls for child in children)
+    children = account.children or {}
+    laps = account.calls + sum(child.calls for child in children.values())
     wall_ns = max(account.wall_ns - laps * lap_ns, account.queued_ns + account.blocked_ns)
-    spans.append((parent, *account.label, account.calls, wall_ns, account.queued_ns, account.blocked_ns))
+    spans.append((parent, *(key or account.label), account.calls, wall_ns, account.queued_ns, account.blocked_ns))
     position = len(spans) - 1
-    for child in children:
-        flatten(child, lap_ns, spans, position)
+    for label, child in children.items():
+        flatten(child, lap_ns, spans, position, label)
     return spans
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter_ns, thread_time_ns
+from typing import Any
 
 if sys.platform == "linux":
     from os import pread  # By name, so that the hook on `os.pread` never sees our own reads.
@@ -24,6 +25,7 @@ class Account:
     """Self time. With `children`, hooked calls made while it is charged get accounts of their own."""
 
     __slots__ = ("blocked_ns", "calls", "children", "label", "loader", "queued_ns", "wall_ns")
+    owner: Account | None = None  # For a line's account, the span that the line runs in.
 
     def __init__(
         self,
@@ -74,6 +76,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self.account = Account()
         self.long_laps = 0
+        self.witness: Callable[[Account, Account, Any, Any], None] | None = None  # Told of each hooked call.
         self._scheduler = SchedulerStats(threading.get_native_id())
         counters = self._scheduler.read()
         self.sees_run_queue = counters is not None

@@ -5,6 +5,7 @@ If a batch has an unusual number of samples, the worker appends that number to t
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import multiprocessing.queues
@@ -14,7 +15,7 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Callable
-from time import perf_counter_ns
+from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import Any
 
 from loadprof.probe import patches
@@ -43,6 +44,8 @@ class Sender:
         self.handoff = Gauge(loader, "handoff", 0)
         self._threads: dict[int, SchedulerStats] = {}
         self._reported: tuple[int, int, int] | None = None
+        self._main_thread = threading.get_ident()
+        self._helped_ns: int | None = None
         journal.before_flush.append(self._report_threads)
 
     def expect(self, batch: Any, samples: int, weight: int, mark: Mark | None = None) -> None:
@@ -81,7 +84,7 @@ class Sender:
         return buffer.getbuffer()
 
     def lost_batch(self, error: Exception) -> None:
-        record_failure(self._loader, self._worker, error)
+        record_failure(self._loader, self._worker, error, in_sending=True)
         if session.options.driven:
             notify(f"worker {self._worker} could not send a batch: {error!r}")
             os._exit(1)  # Python drops the batch, and the loader would wait for it for ever.
@@ -104,6 +107,16 @@ class Sender:
             row = [now - before for now, before in zip(totals, self._reported, strict=True)]
             journal.table(self._loader, "sending").extend(row)
             self._reported = totals
+            if threading.get_ident() == self._main_thread:
+                self._report_helpers(row[0], process_time_ns() - thread_time_ns() - totals[1])
+
+    def _report_helpers(self, samples: int, helped_ns: int) -> None:
+        if self._helped_ns is not None:
+            with contextlib.suppress(OSError):
+                threads = os.stat("/proc/self/task").st_nlink - 3 - len(self._threads)
+                row = samples, max(0, helped_ns - self._helped_ns), max(0, threads)
+                journal.table(self._loader, "helping").extend(row)
+        self._helped_ns = helped_ns
 
 
 def _count_storages(pickler: Any) -> list[int]:

@@ -68,5 +68,9 @@ class span:
             timeline.add(self._label, started_ns)
         stopwatch = this_thread.stopwatch
         # Not if a generator was suspended in the block, and its batch has ended since.
-        if parent and parent.children and parent.children.get(self._label) is stopwatch.account:
+        if (
+            parent
+            and parent.children
+            and parent.children.get(self._label) is (stopwatch.account.owner or stopwatch.account)
+        ):
             stopwatch.switch(parent)

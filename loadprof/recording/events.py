@@ -9,6 +9,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from loadprof.recording.evidence_events import EVIDENCE_TYPES, Site
+from loadprof.recording.evidence_events import Span as Span
 from loadprof.recording.profile_events import Activities as Activities
 from loadprof.recording.profile_events import CallTimes as CallTimes
 from loadprof.recording.profile_events import Fetches as Fetches
@@ -56,6 +58,14 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "sending": ("samples", "cpu_ns", "queued_ns"),
     # A worker at its first fetch of an epoch, with what it has used since it was started.
     "ready": ("epoch", "worker", "ready_ns", "cpu_ns", "queued_ns"),
+    # A new worker's time before that.
+    "starts": ("epoch", "import_ns", "unpickle_ns", "init_ns"),
+    # A worker's other threads, such as OpenCV's or OpenMP's, since its previous row.
+    "helping": ("samples", "cpu_ns", "threads"),
+    "slow samples": ("epoch", "index", "start_ns", "wall_ns"),
+    "collections": ("in_worker", "start_ns", "wall_ns"),
+    # Of the memory that a forked worker inherited, the part that is charged to other processes.
+    "sharing": ("epoch", "at_ns", "bytes"),
 }
 
 # Kinds of span. The analysis turns a span's kind and its ancestors into a stage.
@@ -69,6 +79,7 @@ WAIT = "wait"
 THREADS = "threads"  # Blocked while other threads or a child process did the work.
 POOL = "pool"  # One task in a thread pool, beside the fetch.
 SHARE = "share"
+LINE = "line"
 LABELLED = "span:"  # By `loadprof.span`. The stage that the user gave, if any, follows.
 PART = "part"  # In a trace. Its name is one of these:
 SAMPLER, FETCH, COLLATE, PICKLE, RECEIVE, PIN, NEXT = "sampler", "fetch", "collate", "pickle", "receive", "pin", "next"
@@ -76,8 +87,7 @@ SAMPLER, FETCH, COLLATE, PICKLE, RECEIVE, PIN, NEXT = "sampler", "fetch", "colla
 # loop that waits for a prefetching thread.
 IDLE, START, PIN_RECEIVE, RELAYED = "idle", "start", "pin receive", "relayed"
 
-# The index of its parent in the same list (-1 for none), kind, name, calls, and self time.
-Span = tuple[int, str, str, int, int, int, int]
+SHARED_ROUTE, PIPE_ROUTE = "shared memory", "pipe"
 
 
 @dataclass(frozen=True)
@@ -147,6 +157,9 @@ class Failure:
     out_of_shared_memory: bool
     path: str | None
     reason: str | None
+    index: int | None = None
+    site: Site | None = None
+    in_sending: bool = False
 
 
 @dataclass(frozen=True)
@@ -212,6 +225,8 @@ class Machine:
     affinity_cpus: int | None
     quota_cpus: float | None
     shm_total_bytes: int | None
+    launcher_cpus: int | None = None  # The job may have confined itself to fewer.
+    free_memory_bytes: int | None = None
 
     @property
     def allowed_cpus(self) -> float | None:
@@ -269,6 +284,7 @@ EVENT_TYPES: dict[str, type] = {
         *(Process, Loader, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
         *(Fetches, CallTimes, LineTimes, Source, Intervals, Activities, Watched, Stacks),
         *(Trained, Truncated, Point, Trial, Unmeasured, Placed, PlacementTrial),
+        *EVIDENCE_TYPES,
         *(Machine, Usage, SharedMemory, Launched, Exited),
     )
 }

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from loadprof.errors import LoadprofError
 from loadprof.recording import events
+from loadprof.recording.evidence_events import Traced
 from loadprof.recording.run_folder import recording_folder
 from loadprof.recording.writer import SUFFIX
 
@@ -96,12 +97,20 @@ def _is_whole(event: Any) -> bool:
     if isinstance(event, events.Rows):
         return event.table in events.COLUMNS and len(event.values) % len(events.COLUMNS[event.table]) == 0
     if isinstance(event, events.Detail):
-        return all(-1 <= span[0] < position for position, span in enumerate(event.spans))
+        return _is_tree(event.spans)
+    if isinstance(event, Traced):
+        known = set(map(str, range(len(event.lines))))
+        has_lines = all(name in known for _, kind, name, *_ in event.spans if kind == events.LINE)
+        return has_lines and _is_tree(event.spans) and _is_tree(event.lines)
     if isinstance(event, events.Stacks):
         numbers = [number for _, _, site, frames, _ in event.rows for number in (site, *frames)]
         is_known = all(number >= 0 for row in event.rows for number in (row[1] - 1, *row[3]))
         return is_known and event.rounds >= 0 and max(numbers, default=-1) < len(event.frames)
     return True
+
+
+def _is_tree(rows: list[Any]) -> bool:
+    return all(-1 <= row[0] < position for position, row in enumerate(rows))
 
 
 @functools.cache
@@ -118,7 +127,7 @@ def _check_for(hint: Any) -> Callable[[Any], bool]:
         )
     origin = typing.get_origin(hint)
     parts = [_check_for(part) for part in typing.get_args(hint)]
-    if origin is types.UnionType:
+    if origin in (types.UnionType, typing.Union):
         return lambda value: any(check(value) for check in parts)
     if origin is list:
         return lambda value: type(value) is list and all(map(parts[0], value))

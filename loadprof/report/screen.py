@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import PureWindowsPath
 from typing import TextIO
 
 from rich.console import Console
@@ -10,8 +11,10 @@ from rich.text import Text
 
 from loadprof.analysis.results import Finding, RunInfo
 from loadprof.messages import printable
+from loadprof.units import speedup
 
 _MOST_FINDINGS = 3
+_SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": ""}
 
 
 class Screen:
@@ -37,9 +40,11 @@ class Screen:
         if run.exit_status:
             self.line(f"The run ended early, with exit status {run.exit_status}. This covers what came before.", "red")
         for finding in findings[:_MOST_FINDINGS]:
-            self.line(finding_text(finding), "red")
+            self.line(_finding_head(finding), _SEVERITY_STYLES[finding.severity])
+            if finding.severity != "info" or len(findings) == 1:
+                self.line(f"  Fix: {finding.fix}")
         if len(findings) > _MOST_FINDINGS:
-            self.line(f"... and {len(findings) - _MOST_FINDINGS} more in report.json", "red")
+            self.line(f"... and {len(findings) - _MOST_FINDINGS} more in report.json", "dim")
 
     def footer(self, saved: str, command: str, purpose: str) -> None:
         self.unwrapped(Text(printable(saved), "dim"))
@@ -47,7 +52,14 @@ class Screen:
 
 
 def finding_text(finding: Finding) -> str:
-    return f"{finding.id}: {finding.message} {finding.fix}"
+    return f"{_finding_head(finding)} {finding.fix}"
+
+
+def _finding_head(finding: Finding) -> str:
+    place = finding.location
+    where = f" at {PureWindowsPath(place.file).name}:{place.line}" if place else ""
+    gain = f" Curing it gives at most {speedup(finding.max_speedup)}." if finding.max_speedup else ""
+    return f"{finding.severity} {finding.id}{where}: {finding.message}{gain}"
 
 
 def new_table(*headers: str) -> Table:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from loadprof.analysis.results import KEEPS_UP, LoaderReport, Report
+from loadprof.analysis.results import KEEPS_UP, LEAST_SHARE_OF_JOB, LoaderReport, Report
 from loadprof.recording.events import WRAPPER_DATASET
 from loadprof.units import number, percent, speedup
 
@@ -21,7 +21,6 @@ _WITHOUT = {
     "startup": "workers that never restart",
 }
 _LINES_TARGETS = {"augment": "transforms", **{stage: stage for stage in ("dataset", "decode", "collate", "sampler")}}
-_LEAST_SHARE_OF_JOB = 0.05
 _SHORTEST_S = 0.5
 
 
@@ -43,7 +42,7 @@ def headline(report: Report, loader: LoaderReport) -> str:
     if not report.run.has_consumer:
         rate = number(loader.samples_per_s)
         return f"{subject} tops out at {rate} samples/s, and {loader.bottleneck} is the limit: {gain}."
-    if several and (loader.lost_share_of_job or 0) < _LEAST_SHARE_OF_JOB:
+    if several and (loader.lost_share_of_job or 0) < LEAST_SHARE_OF_JOB:
         return (
             f"{subject} is limited by {loader.bottleneck}, but it is not the job's limit: "
             f"waiting for it takes {percent(loader.lost_share_of_job)} of the job."
@@ -52,6 +51,20 @@ def headline(report: Report, loader: LoaderReport) -> str:
     in_job = f" That wait is {percent(loader.lost_share_of_job)} of the job." if several else ""
     close = f", with {loader.close_second} too close behind to tell them apart" if loader.close_second else ""
     return f"{subject} is the limit, and {loader.bottleneck} is the cause{close}: {waits}; {gain}{whole}.{in_job}"
+
+
+def all_clear(report: Report) -> str | None:
+    judged = [loader for loader in report.loaders if loader.bottleneck]
+    lost = sum(loader.lost_share_of_job or 0 for loader in judged if loader.bottleneck != KEEPS_UP)
+    if (
+        report.findings
+        or report.run.verb != "run"
+        or report.run.exit_status
+        or not judged
+        or lost >= LEAST_SHARE_OF_JOB
+    ):
+        return None
+    return "All clear: no wait worth fixing, and no sign of leaks or wrong data."
 
 
 def caveats(report: Report, loader: LoaderReport) -> list[str]:

@@ -26,6 +26,8 @@ _LEAST_SHARE = 0.01
 def show(screen: Screen, report: Report, loader: LoaderReport) -> None:
     screen.line(sentences.headline(report, loader), "bold green" if loader.bottleneck == KEEPS_UP else "bold")
     screen.troubles(report.run, report.findings)
+    if clear := sentences.all_clear(report):
+        screen.line(clear, "green")
     screen.line()
     for text in _loader_lines(report, loader):
         screen.line(text)

@@ -13,6 +13,7 @@ from typing import Any
 
 from loadprof.probe import patches
 from loadprof.probe.config import session
+from loadprof.probe.evidence.pauses import stop_watching_pauses
 from loadprof.probe.fetching import metered
 from loadprof.probe.hooks import Function
 from loadprof.probe.identity import registry
@@ -66,6 +67,7 @@ def stop_recording() -> None:
     """Leaves torch, and the iterators that are still alive, as they would be without us."""
     session.folder = fetchers.Adoption.tag = None
     patches.restore_all()
+    stop_watching_pauses()
     for iterator in list(running.iterators):
         _release(iterator)
     running.iterators.clear()
@@ -81,7 +83,7 @@ def _release(iterator: Any) -> None:
     if current.receiver:
         current.receiver.detach(iterator._worker_result_queue)
     if current.tag:
-        iterator._collate_fn = current.tag.collate
+        iterator._collate_fn, iterator._dataset_kind = current.tag.collate, int(iterator._dataset_kind)
     fetcher = getattr(iterator, "_dataset_fetcher", None)
     if fetcher and (meter := vars(fetcher).pop("_loadprof", None)):
         fetcher.collate_fn = meter.collate_function

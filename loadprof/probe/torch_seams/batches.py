@@ -61,7 +61,7 @@ def next_index(original: Function) -> Function:
         if not pacer.skip:
             if window := current.loader.window:
                 return windows.draw(original, iterator, current, window)
-            return current.sampler.call(1, pacer.advance(), original, iterator)
+            return current.draw(original, iterator)
         pacer.skip -= 1
         started_ns = perf_counter_ns()
         index = original(iterator)
@@ -78,7 +78,7 @@ def _no_batch(iterator: Any, current: Pass, asked_ns: int, error: BaseException)
     else:
         note_deaths(iterator)
     if current.coast:
-        coasting.end(iterator, current).failed(error)
+        coasting.end(iterator, current).failed(error, iterator._dataset)
     current.may_coast = False  # A failed batch is not counted, so the epoch's short last one could be taken for full.
     hide_own_frames(error)
     journal.flush()  # The job may now be away for long, or end without exit handlers.
@@ -90,7 +90,13 @@ def _samples_fetched_here(iterator: Any, current: Pass, asked_ns: int) -> int:
         return events.UNKNOWN
     if current.coast:
         coasting.end(iterator, current).coasted(current.sampler, asked_ns)
-    elif meter.pacer.skip > coasting.SHORTEST_COAST and current.may_coast and not current.needs_care:
+    elif (
+        meter.pacer.skip > coasting.SHORTEST_COAST
+        and current.may_coast
+        and not current.needs_care
+        and not meter.stamps
+        and not meter.opening
+    ):
         coasting.begin(iterator, current, meter)
     return meter.samples
 
@@ -107,13 +113,15 @@ def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
     outer = stopwatch.account
     # A peek from the main thread may come before a prefetching thread takes over.
     current.needs_care = bool(_limit or outer.loader or window) or iterator._num_yielded < 2
-    if not outer.loader:
-        if not iterator._num_yielded:
-            stopwatch.switch(Account())  # What the thread did before this epoch is no guide to it.
-        return original(iterator)
-    current.note_nested_in(outer.loader)
-    stopwatch.switch(Account())
+    if outer.loader:
+        current.note_nested_in(outer.loader)
+    if outer.loader or not iterator._num_yielded:
+        stopwatch.switch(Account())  # What the thread did before this epoch is no guide to it.
     try:
         return original(iterator)
     finally:
-        stopwatch.switch(outer)
+        if outer.loader:
+            stopwatch.switch(outer)
+        if current.offsets:
+            current.offsets.check()
+            current.offsets = None

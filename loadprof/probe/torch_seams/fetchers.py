@@ -49,7 +49,9 @@ def create_fetcher(original: Function) -> Function:
         meter = _meter_for(tag, kind, auto_collation) if tag and tag.folder == session.folder else None
         if meter is None:
             return original(kind, dataset, auto_collation, collate_fn, drop_last)
-        fetcher = meter.create_fetcher(lambda: original(kind, dataset, auto_collation, meter.collate, drop_last))
+        fetcher = meter.create_fetcher(
+            lambda: original(kind, dataset, auto_collation, meter.collate, drop_last), dataset
+        )
         fetcher._loadprof = meter
         return fetcher
 

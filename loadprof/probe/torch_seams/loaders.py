@@ -6,11 +6,19 @@ import inspect
 import multiprocessing
 import os
 import sys
+from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
+from loadprof.probe import board
 from loadprof.probe.config import session
 from loadprof.probe.consuming import Pass
 from loadprof.probe.detail import prepare_for_forks
+from loadprof.probe.discovery import holdings_of
+from loadprof.probe.evidence.beginning import EARLY_EPOCHS, has_users_sampler, record_beginning
+from loadprof.probe.evidence.growth import record_largest_container, watch_levels
+from loadprof.probe.evidence.handles import Offsets
+from loadprof.probe.evidence.pauses import watch_pauses
+from loadprof.probe.evidence.starting import Herald
 from loadprof.probe.failures import hide_own_frames
 from loadprof.probe.fetching import Tag
 from loadprof.probe.hooks import Function
@@ -20,7 +28,7 @@ from loadprof.probe.overrides import override
 from loadprof.probe.torch_seams import running
 from loadprof.probe.torch_seams.coasting import full_batches
 from loadprof.probe.torch_seams.fetchers import is_iterable, worker_number
-from loadprof.probe.torch_seams.windows import open_window
+from loadprof.probe.torch_seams.windows import has_peers, open_window
 from loadprof.recording import events
 
 note_built = guarded("naming loaders")(registry.built)
@@ -52,7 +60,9 @@ def iterator_init(original: Function) -> Function:
             original(iterator, loader)
         else:
             # An eager sampler does its work in here.
-            (current.timed if loader.num_workers else current.open)("sampler", original, iterator, loader)
+            (current.timed if loader.num_workers else current.open)(
+                "sampler", current.with_lines(original), iterator, loader
+            )
             tag_collate(iterator, loader, current)
             if session.options.is_deep:
                 names = [type(loader.dataset).__name__, *registry.sites(loader)]
@@ -71,7 +81,7 @@ def iterator_init(original: Function) -> Function:
 def iterator_reset(original: Function) -> Function:
     def reset(iterator: Any, *args: Any, **kwargs: Any) -> None:
         if current := iterator._loadprof:
-            current.timed("sampler", original, iterator, *args, **kwargs)
+            current.timed("sampler", current.with_lines(original), iterator, *args, **kwargs)
         else:
             original(iterator, *args, **kwargs)
 
@@ -87,14 +97,36 @@ def begin_pass(iterator: Any, loader: Any) -> Pass | None:
     if settings["start_method"] == "fork" and session.options.verb in ("run", "trace"):
         prepare_for_forks()
     current = iterator._loadprof = Pass(state)
+    if not session.options.is_deep:
+        started_ns = thread_time_ns()
+        _gather_evidence(loader, current, forks=settings["start_method"] == "fork")
+        journal.own_ns += thread_time_ns() - started_ns
     running.add(iterator)
     return current
 
 
+@guarded("looking at the dataset")
+def _gather_evidence(loader: Any, current: Pass, forks: bool) -> None:
+    key = current.loader.key
+    watch_levels()
+    watch_pauses(key, in_worker=False)
+    record_beginning(loader, key, current.epoch)
+    current.traces_sampler = has_users_sampler(loader)
+    if loader.num_workers:
+        running.note_others_alive(loader, current.loader)
+    if forks and current.epoch < EARLY_EPOCHS:
+        holdings = holdings_of({"dataset": loader.dataset, "collate_fn": loader.collate_fn})
+        current.may_copy_on_read = record_largest_container(key, holdings)
+        if loader.num_workers > 1:
+            current.offsets = Offsets(key, holdings)
+
+
 def state_of(loader: Any, dataset: Any, settings: dict[str, Any], collate_name: str | None = None) -> LoaderState:
-    journal.open()
     state = registry.state_of(loader, dataset, (*settings.values(), collate_name))
     if state.epochs == 0:
+        # Before the process's file begins, since the launcher then looks for the board.
+        state.seats, state.first_used_ns = board.reserve(max(1, settings["workers"])), perf_counter_ns()
+        journal.open()
         journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
     return state
 
@@ -113,7 +145,12 @@ def tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
         usual_samples=usual_samples,
         pins=bool(iterator._pin_memory),
         folder=str(session.folder),
+        seats=current.loader.seats,
+        compares_samples=has_peers() or (iterator._num_workers > 1 and is_iterable(iterator._dataset_kind)),
+        may_copy_on_read=current.may_copy_on_read,
     )
+    if iterator._num_workers:
+        iterator._dataset_kind = Herald(iterator._dataset_kind)
 
 
 def _describe(loader: Any) -> dict[str, Any]:

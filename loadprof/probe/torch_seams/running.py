@@ -7,8 +7,12 @@ import os
 import weakref
 from typing import Any
 
-from loadprof.probe.journal import at_exit, guarded
+from loadprof.probe.identity import LoaderState, registry
+from loadprof.probe.journal import at_exit, guarded, journal
 from loadprof.probe.transport import Receiver
+from loadprof.recording.evidence_events import StillAlive
+
+_MOST_NAMED = 8
 
 iterators: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -23,6 +27,19 @@ def has_workers_here(iterator: Any) -> bool:
     current = getattr(iterator, "_loadprof", None)
     is_ours = bool(current and current.tag and current.tag.consumer_pid == os.getpid())
     return is_ours and not getattr(iterator, "_shutdown", True)
+
+
+def note_others_alive(loader: Any, state: LoaderState) -> None:
+    """Loaders that were all built before any was used are meant to live side by side."""
+    built_ns, line = registry.built_ns.get(id(loader), 0), registry.sites(loader)[:1]
+    others = [
+        (iterator._loadprof.loader, iterator._num_workers) for iterator in list(iterators) if has_workers_here(iterator)
+    ]
+    earlier = [(other, workers) for other, workers in others if other.line == line and other.first_used_ns < built_ns]
+    if len(earlier) > 1:
+        latest = sorted((other for other, _ in earlier), key=lambda other: -other.first_used_ns)[:_MOST_NAMED]
+        workers = sum(workers for _, workers in earlier)
+        journal.add(StillAlive(state.key, len(earlier), workers, [other.key for other in latest]))
 
 
 def delivered_task(iterator: Any, receiver: Receiver) -> int:

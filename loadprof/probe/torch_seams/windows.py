@@ -41,11 +41,14 @@ def open_window(
     elif current.loader.window is None:
         inspector()
         _finish_at_exit(os.getpid())
-        distributed = sys.modules.get("torch.distributed")
-        has_peers = os.environ.get("WORLD_SIZE", "1") != "1" or bool(
-            distributed and distributed.is_available() and distributed.is_initialized()
-        )
-        current.loader.window = Window(options, workers, batch_size or 1, batches, has_peers or draws_ahead)
+        current.loader.window = Window(options, workers, batch_size or 1, batches, has_peers() or draws_ahead)
+
+
+def has_peers() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return os.environ.get("WORLD_SIZE", "1") != "1" or bool(
+        distributed and distributed.is_available() and distributed.is_initialized()
+    )
 
 
 @functools.cache

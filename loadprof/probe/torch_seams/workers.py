@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import pickle
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from loadprof.probe.consuming import Pass
+from loadprof.probe.evidence.beginning import record_beginning
+from loadprof.probe.evidence.pickling import record_unpicklable
+from loadprof.probe.evidence.starting import start
 from loadprof.probe.failures import hide_own_frames
 from loadprof.probe.fetching import Tag
 from loadprof.probe.hooks import Function
@@ -23,7 +27,7 @@ def iterator_init(original: Function) -> Function:
     def init(iterator: Any, loader: Any) -> None:
         try:
             if current := begin_pass(iterator, loader):
-                current.open("start", original, iterator, loader)
+                _start_workers(original, iterator, loader, current)
             else:
                 original(iterator, loader)
         except BaseException as error:
@@ -33,6 +37,19 @@ def iterator_init(original: Function) -> Function:
     return init
 
 
+def _start_workers(original: Function, iterator: Any, loader: Any, current: Pass) -> None:
+    start.forking, start.forks = (current.loader.seats, current.loader.key, current.epoch), 0
+    try:
+        current.open("start", original, iterator, loader)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        if "pickle" in str(error).lower() or "local object" in str(error):
+            parts = {name: getattr(loader, name) for name in ("dataset", "collate_fn", "worker_init_fn")}
+            record_unpicklable(current.loader.key, parts)
+        raise
+    finally:
+        start.forking = None
+
+
 def iterator_reset(original: Function) -> Function:
     def reset(iterator: Any, loader: Any, first_iter: bool = False) -> None:
         current = iterator._loadprof
@@ -40,7 +57,9 @@ def iterator_reset(original: Function) -> Function:
             current.begin_epoch()
         elif not first_iter:
             current = _adopt(iterator, loader)
+        start.forking = None  # They have all been started, and the sampler may fork too.
         if current and not first_iter:
+            record_beginning(loader, current.loader.key, current.epoch)
             current.open("start", original, iterator, loader, first_iter)
             return
         if current:  # The queue exists by now, and no task has been sent.
@@ -57,6 +76,7 @@ def shutdown_workers(original: Function) -> Function:
         else:
             note_deaths(iterator)
             iterator._loadprof.timed("stop", original, iterator)
+            iterator._loadprof.vacate(iterator._workers)
 
     return shutdown
 
