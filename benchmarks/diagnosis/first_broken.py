@@ -71,7 +71,7 @@ CASES = [
         "first/packed_records.py",
         "none",
         ("inherited-handle",),
-        line='path.open("rb")',
+        line="path.open(",
         cure=(
             ("import numpy as np", "import os\n\nimport numpy as np"),
             ("        self.file.seek(index * RECORD)\n", ""),

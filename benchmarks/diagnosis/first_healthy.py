@@ -6,7 +6,7 @@ from first_machinery import TORCHRUN
 CASES = [
     # One transform is most of the work, but the loader could deliver ten times what the model uses.
     Case("first/large_model_heavy_augmentation.py", "none"),
-    # Four workers finish together, so batches arrive four at a time.
+    # The loop takes four batches for each step, so four workers finish together and batches arrive in bursts.
     Case("first/bursts_of_batches.py", "none"),
     # Thread pools oversubscribe the CPUs, but nobody waits.
     Case("first/opencv_threads_large_model.py", "none"),

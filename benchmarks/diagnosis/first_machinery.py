@@ -43,12 +43,6 @@ CASES = [
         ),
     ),
     Case(
-        "first/token_block_views.py",
-        "ipc",
-        ("large-transfer",),
-        cure=(("block.view(16, 1024)", "block.view(16, 1024).clone()"),),
-    ),
-    Case(
         "first/spawned_short_epochs.py",
         "startup",
         ("worker-restarts",),

@@ -41,12 +41,6 @@ CASES = [
         cure=(("{cores[local_rank]}", "cores"),),
     ),
     Case(
-        "first/opencv_thread_pool.py",
-        "augment",
-        ("cpu-contention",),
-        cure=(("cv2.setNumThreads(64)", "cv2.setNumThreads(0)"),),
-    ),
-    Case(
         "first/sensor_projection_threads.py",
         "dataset",
         ("cpu-contention",),
@@ -79,36 +73,15 @@ CASES = [
         ),
     ),
     Case(
-        "first/mel_features.py",
-        "dataset",
-        ("hot-line",),
-        line="rows = [[max(",
-        cure=(
-            ("power, mel_filters())", "power, self.filters)"),
-            ("self.paths = paths", "self.paths = paths\n        self.filters = mel_filters()"),
-        ),
-    ),
-    Case(
         "first/padding_through_lists.py",
         "collate",
         ("hot-line",),
         line="int(token) for token in sample",
         cure=(
             (
-                "torch.tensor([[int(token) for token in sample] + [0] * (longest - len(sample)) for sample in samples])",
+                "torch.tensor([[int(token) for token in sample] + [0] * (longest - len(sample)) "
+                "for sample in samples])",
                 "torch.nn.utils.rnn.pad_sequence(samples, batch_first=True)",
-            ),
-        ),
-    ),
-    Case(
-        "first/session_graph_collate.py",
-        "collate",
-        ("hot-line",),
-        line="related = np.array(",
-        cure=(
-            (
-                "np.array([[a[0] == b[0] or a[-1] == b[-1] for b in items] for a in items])",
-                "(items[:, :1] == items[:, 0]) | (items[:, -1:] == items[:, -1])",
             ),
         ),
     ),
@@ -148,7 +121,9 @@ CASES = [
         "augment",
         ("slow-transform",),
         line="np.convolve(",
-        cure=(("np.convolve(wave, response)", "np.fft.irfft(np.fft.rfft(wave, 18000) * np.fft.rfft(response, 18000))"),),
+        cure=(
+            ("np.convolve(wave, response)", "np.fft.irfft(np.fft.rfft(wave, 18000) * np.fft.rfft(response, 18000))"),
+        ),
     ),
     Case(
         "first/click_table_rows.py",

@@ -24,7 +24,7 @@ def main():
     frames = [path.read_bytes() for path in support.photos(2048, 256, 256)]
     table = pa.table({f"camera{camera}": frames[camera * 128 :][:960] for camera in range(8)})
     for _batch in DataLoader(Drives(table), batch_size=16, shuffle=True, num_workers=2):
-        support.train_step(12)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -30,9 +30,9 @@ def collate(rows):
 
 def main():
     rng = np.random.default_rng(0)
-    table = pa.table({name: rng.random(80 * 2048) for name in ("distance", "duration", "fare")})
+    table = pa.table({name: rng.random(40 * 2048) for name in ("distance", "fare")})
     for _batch in DataLoader(Trips(table), batch_size=2048, shuffle=True, num_workers=2, collate_fn=collate):
-        support.train_step(30)
+        support.train_step(75)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ class Excerpts(Dataset):
 def main():
     loader = DataLoader(Excerpts(support.recordings(960, 15)), batch_size=20, shuffle=True, num_workers=2)
     for _waves in loader:
-        support.train_step(20)
+        support.train_step(32)
 
 
 if __name__ == "__main__":

@@ -25,9 +25,9 @@ class Clips(Dataset):
 
 
 def main():
-    loader = DataLoader(Clips(support.recordings(960, 1), Reverb()), batch_size=16, shuffle=True, num_workers=2)
+    loader = DataLoader(Clips(support.recordings(960, 1)[:600], Reverb()), batch_size=12, shuffle=True, num_workers=2)
     for _waves, _labels in loader:
-        support.train_step(12)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

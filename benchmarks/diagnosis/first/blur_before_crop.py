@@ -14,7 +14,7 @@ def main():
     )
     dataset = datasets.ImageFolder(support.photo_folder(512, 256, 256), transform)
     for _images, _labels in DataLoader(dataset, batch_size=8, shuffle=True, num_workers=2):
-        support.train_step(10)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -17,11 +17,12 @@ class Pages(Dataset):
 
 
 def main():
-    paths = support.binary_files(480, 1024)[:120]
-    with support.serve(paths[0].parent, delay_ms=85) as url:
+    paths = support.binary_files(480, 1024)[:64]
+    with support.serve(paths[0].parent, delay_ms=100) as url:
         dataset = Pages([f"{url}/{path.name}" for path in paths])
-        for _rows in DataLoader(dataset, batch_size=None, num_workers=4, prefetch_factor=1):
-            support.train_step(22)
+        for step, _rows in enumerate(DataLoader(dataset, batch_size=None, num_workers=4), 1):
+            if step % 4 == 0:
+                support.train_step(200)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ class Photos(Dataset):
 
 
 def main():
-    loader = DataLoader(Photos(support.photos(160, 2800, 2000, grain=4)), batch_size=4, shuffle=True, num_workers=2)
+    loader = DataLoader(Photos(support.photos(160, 2000, 1500, grain=4)), batch_size=4, shuffle=True, num_workers=2)
     for _images in loader:
         support.train_step(15)
 

@@ -17,8 +17,8 @@ class Captions(Dataset):
 
 
 def main():
-    for _tokens in DataLoader(Captions(200 * 64), batch_size=64, shuffle=True, num_workers=2):
-        support.train_step(25)
+    for _tokens in DataLoader(Captions(90 * 128), batch_size=128, shuffle=True, num_workers=2):
+        support.train_step(55)
 
 
 if __name__ == "__main__":

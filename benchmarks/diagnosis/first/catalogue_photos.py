@@ -22,12 +22,12 @@ class Products(Dataset):
 
 
 def main():
-    sales = np.arange(600_000)
+    sales = np.arange(500_000)
     prices = pd.DataFrame({"product": sales % 512, "price": np.sqrt(sales)})
     steps = [transforms.ColorJitter(0.4, 0.4, 0.4, 0.1), transforms.RandomCrop(160), transforms.PILToTensor()]
-    dataset = Products(support.photos(512, 256, 256), prices, transforms.Compose(steps))
-    for _images, _prices in DataLoader(dataset, batch_size=8, shuffle=True, num_workers=2):
-        support.train_step(10)
+    dataset = Products(support.photos(512, 256, 256)[:200], prices, transforms.Compose(steps))
+    for _images, _prices in DataLoader(dataset, batch_size=4, shuffle=True, num_workers=2):
+        support.train_step(15)
 
 
 if __name__ == "__main__":

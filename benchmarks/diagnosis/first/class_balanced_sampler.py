@@ -22,10 +22,10 @@ class BalancedBatches(Sampler):
 
 
 def main():
-    labels = np.arange(3_000_000) % 500
+    labels = np.arange(1_500_000) % 500
     dataset = TensorDataset(torch.randn(len(labels), 4), torch.from_numpy(labels))
     for _features, _labels in DataLoader(dataset, batch_sampler=BalancedBatches(labels, 60), num_workers=2):
-        support.train_step(10)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

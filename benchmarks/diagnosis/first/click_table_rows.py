@@ -16,10 +16,10 @@ class Clicks(Dataset):
 
 
 def main():
-    dataset = Clicks(60 * 8192)
+    dataset = Clicks(45 * 8192)
     loader = DataLoader(dataset, batch_size=8192, num_workers=2)
     for _features, _clicked in loader:
-        support.train_step(8)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,11 @@ class Fields(Dataset):
 
 
 def main():
-    loader = DataLoader(Fields(), batch_size=16, shuffle=True, num_workers=2, collate_fn=np.stack)
+    loader = DataLoader(Fields(), batch_size=10, shuffle=True, num_workers=2, collate_fn=np.stack)
     batches = itertools.cycle(loader)
-    for _step in range(150):
+    for _step in range(90):
         next(batches)
-        support.train_step(32)
+        support.train_step(60)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ class Songs(Dataset):
 
 
 def main():
-    for _waves in DataLoader(Songs(support.recordings(960, 15)), batch_size=6, shuffle=True, num_workers=2):
-        support.train_step(30)
+    for _waves in DataLoader(Songs(support.recordings(960, 15)[:640]), batch_size=8, shuffle=True, num_workers=2):
+        support.train_step(65)
 
 
 if __name__ == "__main__":

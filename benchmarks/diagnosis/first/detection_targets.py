@@ -5,7 +5,7 @@ from torch.utils.data import DataLoader, Dataset
 
 class Scenes(Dataset):
     def __len__(self):
-        return 1600
+        return 1080
 
     def __getitem__(self, index):
         count = 1 + index % 7
@@ -23,8 +23,8 @@ def collate(samples):
 
 
 def main():
-    for _images, _targets in DataLoader(Scenes(), batch_size=32, shuffle=True, num_workers=2, collate_fn=collate):
-        support.train_step(10)
+    for _images, _targets in DataLoader(Scenes(), batch_size=24, shuffle=True, num_workers=2, collate_fn=collate):
+        support.train_step(15)
 
 
 if __name__ == "__main__":

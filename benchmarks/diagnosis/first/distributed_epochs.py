@@ -10,14 +10,14 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 def train(rank, store):
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(0)
-    dataset = TensorDataset(torch.randn(1920, 32), torch.randint(0, 10, (1920,)))
+    dataset = TensorDataset(torch.randn(896, 32), torch.randint(0, 10, (896,)))
     sampler = DistributedSampler(dataset, shuffle=True)
     loader = DataLoader(
         dataset, batch_size=32, sampler=sampler, num_workers=2, persistent_workers=True, multiprocessing_context="fork"
     )
     for _epoch in range(3):
         for _features, _labels in loader:
-            support.train_step(25)
+            support.train_step(70)
             dist.all_reduce(torch.ones(256))
     dist.destroy_process_group()
 

@@ -26,11 +26,11 @@ def main():
     dist.init_process_group("gloo")
     dataset = Signals(support.hdf5_file((960, 2048), chunks=(1, 2048)))
     sampler = DistributedSampler(dataset)
-    loader = DataLoader(dataset, batch_size=16, sampler=sampler, num_workers=2, persistent_workers=True)
-    for epoch in range(3):
+    loader = DataLoader(dataset, batch_size=24, sampler=sampler, num_workers=2, persistent_workers=True)
+    for epoch in range(2):
         sampler.set_epoch(epoch)
         for _signals in loader:
-            support.train_step(28)
+            support.train_step(70)
             dist.all_reduce(torch.ones(256))
     dist.destroy_process_group()
 

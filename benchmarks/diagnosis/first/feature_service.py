@@ -26,7 +26,7 @@ def main():
     with support.serve(paths[0].parent, delay_ms=10) as url:
         dataset = Embeddings(url.removeprefix("http://"), [path.name for path in paths])
         for _batch in DataLoader(dataset, batch_size=8, shuffle=True, num_workers=2):
-            support.train_step(29)
+            support.train_step(32)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,9 @@ class Corpus(IterableDataset):
 
 
 def main():
-    held_out = list(range(3800, 200_000))
+    held_out = list(range(3800, 95_000))
     for _batch in DataLoader(Corpus(support.text_shards(4, 960), held_out), batch_size=64, num_workers=2):
-        support.train_step(25)
+        support.train_step(35)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, Dataset
 
 class NoisySeries(Dataset):
     def __init__(self):
-        self.series = np.random.randn(960, 256).astype(np.float32)
+        self.series = np.random.randn(640, 256).astype(np.float32)
 
     def __len__(self):
         return len(self.series)
@@ -26,7 +26,7 @@ def main():
     loader = DataLoader(NoisySeries(), batch_size=32, shuffle=True, num_workers=2)
     for _epoch in range(2):
         for _windows in loader:
-            support.train_step(50)
+            support.train_step(70)
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ class Reviews(Dataset):
 
 
 def main():
-    loader = DataLoader(Reviews(support.sentences(3840, length=500)), batch_size=64, shuffle=True, num_workers=0)
+    loader = DataLoader(Reviews(support.sentences(2400, length=500)), batch_size=48, shuffle=True, num_workers=0)
     for _counts, _labels in loader:
-        support.train_step(25)
+        support.train_step(38)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ class Signals(Dataset):
 def main():
     path = support.hdf5_file((15360, 2048), chunks=(512, 2048))
     for _signals in DataLoader(Signals(path), batch_size=8, shuffle=True, num_workers=2):
-        support.train_step(10)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

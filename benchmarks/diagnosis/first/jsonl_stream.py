@@ -18,8 +18,8 @@ class Corpus(IterableDataset):
 
 
 def main():
-    for _batch in DataLoader(Corpus(support.text_shards(4, 960)), batch_size=64, num_workers=2):
-        support.train_step(20)
+    for _batch in DataLoader(Corpus(support.text_shards(4, 960)), batch_size=192, num_workers=2):
+        support.train_step(70)
 
 
 if __name__ == "__main__":

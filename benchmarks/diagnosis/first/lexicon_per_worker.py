@@ -16,15 +16,15 @@ class Sentences(Dataset):
 
 
 def load_lexicon(worker_id):
-    get_worker_info().dataset.lexicon = {word: number for number, word in enumerate(support.words(300_000))}
+    get_worker_info().dataset.lexicon = {word: number for number, word in enumerate(support.words(250_000))}
 
 
 def main():
-    dataset = Sentences(support.sentences(480))
+    dataset = Sentences(support.sentences(384))
     loader = DataLoader(dataset, batch_size=32, shuffle=True, num_workers=2, worker_init_fn=load_lexicon)
-    for _epoch in range(6):
+    for _epoch in range(5):
         for _tokens in loader:
-            support.train_step(20)
+            support.train_step(36)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ class Tokens(Dataset):
 
 def main():
     (path,) = support.binary_files(1, 320 * 2**20)
-    for _tokens in DataLoader(Tokens(path), batch_size=64, num_workers=2):
-        support.train_step(25)
+    for _tokens in DataLoader(Tokens(path), batch_size=128, num_workers=2):
+        support.train_step(55)
 
 
 if __name__ == "__main__":

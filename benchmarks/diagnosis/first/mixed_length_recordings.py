@@ -19,10 +19,10 @@ class Loudness(Dataset):
 
 def main():
     paths = support.recordings(960, 1)[:800]
-    for number, path in enumerate(support.recordings(5, 1800)):
+    for number, path in enumerate(support.recordings(5, 900)):
         paths.insert(90 + 155 * number, path)
     for _envelopes in DataLoader(Loudness(paths), batch_size=8, num_workers=2):
-        support.train_step(12)
+        support.train_step(22)
 
 
 if __name__ == "__main__":

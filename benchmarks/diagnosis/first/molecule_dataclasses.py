@@ -13,7 +13,7 @@ class Molecule:
 
 class Molecules(Dataset):
     def __len__(self):
-        return 1600
+        return 960
 
     def __getitem__(self, index):
         size = 10 + index % 20
@@ -21,8 +21,8 @@ class Molecules(Dataset):
 
 
 def main():
-    for _molecules in DataLoader(Molecules(), batch_size=32, shuffle=True, num_workers=2, collate_fn=list):
-        support.train_step(30)
+    for _molecules in DataLoader(Molecules(), batch_size=24, shuffle=True, num_workers=2, collate_fn=list):
+        support.train_step(50)
 
 
 if __name__ == "__main__":

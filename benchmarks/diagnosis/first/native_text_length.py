@@ -23,8 +23,8 @@ class Titles(Dataset):
 def main():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     titles = {index: text.encode() for index, text in enumerate(support.sentences(2560)) if index != 2000}
-    for _lengths in DataLoader(Titles(titles), batch_size=32, num_workers=2):
-        support.train_step(30)
+    for _lengths in DataLoader(Titles(titles), batch_size=40, num_workers=2):
+        support.train_step(55)
 
 
 if __name__ == "__main__":

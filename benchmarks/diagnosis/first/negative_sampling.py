@@ -19,8 +19,8 @@ class Interactions(Dataset):
 
 
 def main():
-    for _batch in DataLoader(Interactions(1920, 40_000), batch_size=32, shuffle=True, num_workers=2):
-        support.train_step(10)
+    for _batch in DataLoader(Interactions(1600, 22_000), batch_size=32, shuffle=True, num_workers=2):
+        support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ class Patches(Dataset):
         self.scan = np.random.default_rng(0).random((260, 160, 160), dtype=np.float32)
 
     def __len__(self):
-        return 200
+        return 180
 
     def __getitem__(self, index):
-        return self.scan[index : index + 60]
+        return self.scan[index : index + 44]
 
 
 def collate(patches):

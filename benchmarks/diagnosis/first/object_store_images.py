@@ -24,7 +24,7 @@ def main():
     with support.serve(root, delay_ms=12) as url:
         urls = [f"{url}/{path.relative_to(root)}" for path in sorted(root.glob("*/*.jpg"))[:400]]
         for _images in DataLoader(Bucket(urls), batch_size=8, shuffle=True, num_workers=2):
-            support.train_step(12)
+            support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ def init_worker(worker_id):
 
 def main():
     dataset = Frames(support.photos(512, 256, 256))
-    for _frames in DataLoader(dataset, batch_size=10, shuffle=True, num_workers=2, worker_init_fn=init_worker):
-        support.train_step(50)
+    for _frames in DataLoader(dataset, batch_size=12, shuffle=True, num_workers=2, worker_init_fn=init_worker):
+        support.train_step(65)
 
 
 if __name__ == "__main__":

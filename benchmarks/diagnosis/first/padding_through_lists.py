@@ -23,7 +23,7 @@ def collate(samples):
 
 def main():
     for _batch in DataLoader(Documents(1920), batch_size=32, shuffle=True, num_workers=2, collate_fn=collate):
-        support.train_step(10)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

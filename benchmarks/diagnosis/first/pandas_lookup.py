@@ -22,12 +22,12 @@ class Patients(Dataset):
 
 def main():
     rng = np.random.default_rng(0)
-    count = 3_000_000
+    count = 4_000_000
     table = pd.DataFrame({"patient": np.arange(count), "age": rng.random(count), "weight": rng.random(count)})
     table["outcome"] = rng.integers(0, 2, count)
-    loader = DataLoader(Patients(table, rng.permutation(count)[:3840]), batch_size=64, num_workers=2)
+    loader = DataLoader(Patients(table, rng.permutation(count)[:1200]), batch_size=24, num_workers=2)
     for _features, _outcomes in loader:
-        support.train_step(10)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -9,16 +9,16 @@ class Validator:
 
     def run(self):
         for _batch in self.loader:
-            support.train_step(25)
+            support.train_step(60)
 
 
 def main():
-    training = DataLoader(TensorDataset(torch.randn(1920, 32)), batch_size=32, shuffle=True, num_workers=2)
-    held_out = TensorDataset(torch.randn(512, 32))
+    training = DataLoader(TensorDataset(torch.randn(1280, 32)), batch_size=32, shuffle=True, num_workers=2)
+    held_out = TensorDataset(torch.randn(256, 32))
     history = []
     for step, _batch in enumerate(training):
-        support.train_step(25)
-        if step % 10 == 9:
+        support.train_step(60)
+        if step % 8 == 7:
             history.append(Validator(held_out))
             history[-1].run()
 

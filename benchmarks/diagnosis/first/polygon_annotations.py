@@ -5,11 +5,11 @@ from torch.utils.data import DataLoader, Dataset
 
 class Outlines(Dataset):
     def __init__(self):
-        self.annotations = [{"image": index // 500, "tags": [index % 80]} for index in range(1_000_000)]
+        self.annotations = [{"image": index // 500, "tags": [index % 80]} for index in range(600_000)]
         np.random.default_rng(0).shuffle(self.annotations)
 
     def __len__(self):
-        return 3200
+        return 2560
 
     def __getitem__(self, index):
         tag = self.annotations[index]["tags"][0]
@@ -23,7 +23,7 @@ def collate(outlines):
 def main():
     dataset = Outlines()
     for _batch in DataLoader(dataset, batch_size=32, shuffle=True, num_workers=2, collate_fn=collate):
-        support.train_step(12)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ class Pairs(Dataset):
 
 def main():
     dataset = Pairs(*support.binary_files(2, 2560 * 512))
-    for _sources, _targets in DataLoader(dataset, batch_size=32, shuffle=True, num_workers=2):
-        support.train_step(25)
+    for _sources, _targets in DataLoader(dataset, batch_size=64, shuffle=True, num_workers=2):
+        support.train_step(70)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def main():
         mirror = [paths[0].parent.as_uri(), remote][dist.get_rank()]
         dataset = Records([f"{mirror}/{path.name}" for path in paths])
         for _records in DataLoader(dataset, batch_size=4, sampler=DistributedSampler(dataset), num_workers=2):
-            support.train_step(12)
+            support.train_step(15)
             dist.all_reduce(torch.ones(256))
     dist.destroy_process_group()
 

@@ -31,7 +31,7 @@ def main():
     refresher = threading.Thread(target=dataset.refresh)
     refresher.start()
     for _rows in DataLoader(dataset, batch_size=32, shuffle=True, num_workers=2):
-        support.train_step(30)
+        support.train_step(45)
 
 
 if __name__ == "__main__":

@@ -22,11 +22,11 @@ def collate(samples):
 
 
 def main():
-    paths = support.binary_files(200, 8192)
-    with support.serve(paths[0].parent, delay_ms=18) as url:
+    paths = support.binary_files(180, 2560)
+    with support.serve(paths[0].parent, delay_ms=19) as url:
         dataset = Files([f"{url}/{path.name}" for path in paths])
         for _tokens in DataLoader(dataset, batch_size=4, shuffle=True, num_workers=2, collate_fn=collate):
-            support.train_step(12)
+            support.train_step(15)
 
 
 if __name__ == "__main__":

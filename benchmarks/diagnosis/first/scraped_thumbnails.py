@@ -22,8 +22,8 @@ def download(folder):
 
 def main():
     paths = sorted(support.cached("scraped-thumbnails", download).iterdir())
-    for _images in DataLoader(Thumbnails(paths), batch_size=16, num_workers=2):
-        support.train_step(30)
+    for _images in DataLoader(Thumbnails(paths), batch_size=20, num_workers=2):
+        support.train_step(55)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def main():
     torch.set_num_threads(1)
     loader = DataLoader(Windows(), batch_size=8, shuffle=True, num_workers=2, worker_init_fn=init_worker)
     for _windows, _labels in loader:
-        support.train_step(8)
+        support.train_step(15)
 
 
 if __name__ == "__main__":

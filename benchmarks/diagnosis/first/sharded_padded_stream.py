@@ -29,8 +29,8 @@ def collate(samples):
 
 
 def main():
-    for _batch in DataLoader(Corpus(support.text_shards(4, 960)), batch_size=48, num_workers=2, collate_fn=collate):
-        support.train_step(25)
+    for _batch in DataLoader(Corpus(support.text_shards(4, 960)), batch_size=96, num_workers=2, collate_fn=collate):
+        support.train_step(70)
 
 
 if __name__ == "__main__":

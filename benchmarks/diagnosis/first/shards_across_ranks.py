@@ -24,7 +24,7 @@ def main():
     shards = support.text_shards(3, 1280)
     dataset = Corpus(shards[dist.get_rank() :: dist.get_world_size()])
     for _tokens in DataLoader(dataset, batch_size=32, num_workers=2):
-        support.train_step(25)
+        support.train_step(45)
         dist.all_reduce(torch.ones(256))
     dist.barrier()
     dist.destroy_process_group()

@@ -17,13 +17,13 @@ class Utterances(Dataset):
 
 
 def main():
-    paths = support.recordings(960, 15)
+    paths = support.recordings(960, 15)[:600]
     local_rank = int(os.environ.get("LOCAL_RANK", "0"))
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[local_rank]})
-    loader = DataLoader(Utterances(paths), batch_size=16, shuffle=True, num_workers=2)
+    loader = DataLoader(Utterances(paths), batch_size=12, shuffle=True, num_workers=2)
     for _waves in loader:
-        support.train_step(12)
+        support.train_step(28)
 
 
 if __name__ == "__main__":

@@ -12,13 +12,13 @@ class Utterances(Dataset):
 
     def __getitem__(self, index):
         wave, _ = soundfile.read(self.paths[index], dtype="int16")
-        return {"wave": wave, "speaker": index % 20}
+        return {"wave": wave}
 
 
 def main():
-    loader = DataLoader(Utterances(support.recordings(960, 15)), batch_size=16, shuffle=True, num_workers=1)
+    loader = DataLoader(Utterances(support.recordings(960, 15)[:600]), batch_size=12, shuffle=True, num_workers=1)
     for _batch in loader:
-        support.train_step(12)
+        support.train_step(28)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def main():
     with support.serve(shards[0].parent, mb_per_s=1.6) as url:
         dataset = Tokens([f"{url}/{shard.name}" for shard in shards])
         for _tokens in DataLoader(dataset, batch_size=32, num_workers=2):
-            support.train_step(12)
+            support.train_step(15)
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ class Passages(Dataset):
 
 
 def main():
-    for _masked, _targets in DataLoader(Passages(RandomMask(0.15, 42)), batch_size=32, shuffle=True, num_workers=2):
-        support.train_step(25)
+    for _masked, _targets in DataLoader(Passages(RandomMask(0.15, 42)), batch_size=64, shuffle=True, num_workers=2):
+        support.train_step(70)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,9 @@ def pad(samples):
 
 
 def main():
-    dataset = Tweets(support.sentences(1920), support.words(30_000))
+    dataset = Tweets(support.sentences(1600), support.words(25_000))
     for _tokens in DataLoader(dataset, batch_size=32, shuffle=True, num_workers=2, collate_fn=pad):
-        support.train_step(25)
+        support.train_step(36)
 
 
 if __name__ == "__main__":
