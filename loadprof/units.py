@@ -42,6 +42,9 @@ def size(value: float | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return MISSING
+    for unit, scale in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= max(600, 2 * scale):
+            return f"{seconds / scale:.0f} {unit}"
     return f"{number(seconds)} s" if seconds >= 0.9995 else f"{number(seconds * 1000)} ms"
 
 

@@ -113,6 +113,7 @@ def test_a_crash_names_the_worker_the_signal_the_samples_and_the_memory(shell):
     evidence = only["evidence"]
     assert (only["id"], evidence["worker"], evidence["signal"]) == ("worker-died", 1, "SIGSEGV")
     assert (evidence["indices"], evidence["index"]) == (list(range(104, 112)), 107)
+    assert line(only) == line_of("broken.py", "self.fault()")
     assert evidence["rss_bytes"] > 10_000_000
 
 

@@ -15,8 +15,8 @@ from loadprof.diagnosis.growth import steady_rise
 from loadprof.diagnosis.names import IDS
 from loadprof.diagnosis.stalls import covered_ns
 from loadprof.diagnosis.wrong_data import overlap_of
-from loadprof.observe.watchdog import parse_stack
 from loadprof.probe.board import STARTED, Slot, Stamped
+from loadprof.probe.stacks import parse_stack
 from loadprof.recording.evidence_events import Fingerprints
 
 intervals = st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 100)), max_size=8)

@@ -74,7 +74,7 @@ CASES = [
     Case(
         "first/ranks_with_mirrors.py",
         "read",
-        ("slow-rank", "slow-storage"),
+        ("slow-rank",),
         cure=(("[dist.get_rank()]", "[0]"),),
         launcher=TORCHRUN,
     ),

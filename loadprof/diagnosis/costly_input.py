@@ -11,7 +11,7 @@ import numpy as np
 from loadprof.analysis.line_shares import hottest
 from loadprof.diagnosis.costly_code import waits_for_storage
 from loadprof.diagnosis.lag import Cause, Lag
-from loadprof.units import count, number, size
+from loadprof.units import count, size
 
 # The ImageNet pipeline decodes about four times the values that it returns.
 _WASTEFUL_RATIO = 10
@@ -37,7 +37,7 @@ def _slow_storage(lag: Lag) -> Cause:
     source = max(sources, key=lambda name: sources[name][2], default="")
     samples = max(1, sum(batch.samples for batch in lag.examined))
     _, read_bytes, blocked_ns, in_large_reads_ns = (sources[source] / samples).tolist()
-    is_known = bool(source) and blocked_ns > ns / 4
+    is_known = bool(source) and blocked_ns > ns / 20
     limit = None if not is_known else "bandwidth" if in_large_reads_ns > blocked_ns / 2 else "latency"
     if limit == "bandwidth":
         detail = f"{size(read_bytes)} per sample from {source}, at {size(read_bytes / blocked_ns * 1e9)}/s each"
@@ -65,18 +65,20 @@ def _wasted_decode(lag: Lag) -> Cause | None:
     repeats = decodes / (mean(lambda batch: batch.decoded_files) or np.inf)
     largest = max(lag.examined, key=lambda batch: batch.decoded_values)
     ratio, costs = values / returned, lag.costs("decode")
-    times = f"{number(ratio)} times the values that it returns"
+    times = f"{ratio:,.0f} times the values that it returns"
     if largest.chunks and ratio >= _WASTEFUL_RATIO / 2:
         message = f"HDF5 chunks of {largest.chunks} make each sample decode {times}."
         fix = "Rewrite the file with one sample to a chunk, which compresses a little less well."
     elif min(decodes, planes, ratio) >= _WASTEFUL_PICTURES:
-        message = f"Each sample decodes {number(decodes)} pictures, {number(planes)} for each one that it returns."
+        message = (
+            f"Each sample decodes {round(decodes, 1):g} pictures, {round(planes, 1):g} for each one that it returns."
+        )
         fix = "Decode only the columns or frames that the sample uses."
     elif repeats >= _WASTEFUL_REPEATS:
         message = f"Each batch decodes the same file {count(round(repeats), 'time')}."
         fix = "Decode it once and keep it, at the cost of memory in each worker, or split it into samples beforehand."
     elif ratio >= _WASTEFUL_RATIO:
-        message = f"Each sample decodes {largest.largest_decode}: {times}."
+        message = f"Each sample decodes {largest.largest_decode} data: {times}."
         fix = (
             "Store the data at the size that it is used at, or decode less of it: Image.draft for JPEG, "
             "mmap_mode for NumPy, start and frames for audio. Smaller pictures give slightly different pixels."

@@ -23,7 +23,7 @@ _FIXES_BY_SIGNAL = {
     "SIGBUS": f"Most often /dev/shm is full, or a mapped file was cut short. {SHARED_MEMORY_FIX}",
     "SIGTERM": "Something outside stopped it, such as a scheduler at its time or memory limit. Its log says why.",
 }
-_CRASH_FIX = "Load those samples with no workers (-j 0) and PYTHONFAULTHANDLER=1 to see where it happens."
+_CRASH_FIX = "Native code crashed. Load those samples by themselves to find the bad one, then repair or skip it."
 _SIGNAL_NAMES = {int(known): known.name for known in signal.Signals}
 
 
@@ -140,6 +140,7 @@ def _worker_died(
         ERROR,
         f"{who} (pid {pid}) {fate}{',' * with_job * bool(_samples_text(progress))}{_samples_text(progress)}.{memory}",
         _FIXES_BY_SIGNAL.get(name, _CRASH_FIX),
+        progress.crashed_at if progress else None,
         worker=worker,
         pid=pid,
         signal=name,

@@ -84,7 +84,10 @@ def _without_symptoms(lag: Lag, causes: list[Cause]) -> list[Cause]:
     """A pause or a wait for a CPU lengthens whichever line it strikes, which is then not to blame."""
     strong = {cause.id: cause for cause in causes if _is_strong(lag, cause)}
     if "per-sample-overhead" in strong:
-        causes = [cause for cause in causes if cause.id not in ("no-workers", "too-few-workers")]
+        # Thousands of row objects in each batch also keep the collector busy.
+        symptoms = ("no-workers", "too-few-workers", "gc-pauses")
+        causes = [cause for cause in causes if cause.id not in symptoms or (cause.id == "gc-pauses" and cause.site)]
+        strong = {cause.id: cause for cause in causes if cause.id in strong}
     if waste := strong.get("wasted-decode"):
         absorbed = waste.evidence["operations"]
         causes = [

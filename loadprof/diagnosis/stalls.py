@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loadprof.analysis.attribution import Place, sum_spans
+from loadprof.analysis.line_shares import hottest
 from loadprof.analysis.loader_data import Array, Table
 from loadprof.analysis.split import BLOCKED, splits_of
 from loadprof.diagnosis.lag import Cause, Lag
 from loadprof.recording import events
-from loadprof.recording.evidence_events import Container, SamplePath
+from loadprof.recording.evidence_events import Container, SamplePath, Site
 from loadprof.units import count, duration
 
 _RARE_SHARE = 0.15
@@ -19,7 +21,7 @@ _MOST_LISTED, _MOST_NAMED = 100, 3
 
 def stalls(lag: Lag) -> Iterator[Cause]:
     pauses = _pauses_in(lag)
-    yield from filter(None, (_gc_pauses(lag, pauses), _slow_samples(lag, pauses)))
+    yield from filter(None, (_gc_pauses(lag, pauses), _slow_samples(lag, lag.subject.data.tables["collections"])))
 
 
 def covered_ns(starts: Array, ends: Array, by_starts: Array, by_ends: Array) -> Array:
@@ -77,6 +79,14 @@ def _gc_pauses(lag: Lag, pauses: Table) -> Cause | None:
     )
 
 
+def _stalling_line(lag: Lag) -> Site | None:
+    """Traced batches are ordinary ones. So only a library call that stalls can be tied to the line that makes it."""
+    caught = [detail for detail in lag.subject.data.details if detail.stratum == events.SLOW and detail.table == "load"]
+    costs = {place: float(split.sum()) for place, split in sum_spans(caught, Place("dataset"))[0].items()}
+    place = max(costs, key=costs.__getitem__, default=None)
+    return hottest(lag.lines.spread({place: 1}))[0] if place and place.stage in ("read", "decode") else None
+
+
 def _slow_samples(lag: Lag, pauses: Table) -> Cause | None:
     tables = lag.subject.data.tables
     slow = tables["slow samples"]
@@ -108,7 +118,7 @@ def _slow_samples(lag: Lag, pauses: Table) -> Cause | None:
         f"{usual}, and stalled the loop for {duration(stall_ns / 1e9)}.{slowest}",
         "Shrink or split those samples beforehand. Or raise prefetch_factor, which takes memory, "
         "or set in_order=False, which gives up a reproducible order.",
-        None,
+        _stalling_line(lag),
         {
             "indices": indices if is_named else None,
             "paths": [known[index] for index in indices if index in known],

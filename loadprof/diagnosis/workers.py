@@ -56,7 +56,7 @@ def _too_few(lag: Lag) -> Cause | None:
         "too-few-workers" if workers else "no-workers",
         None,
         max(0.0, float(now_ns - best_ns)),
-        f"{who}, at {duration(fetch.sum() * lag.batch_size / 1e9)} each, while there are {cpus:g} CPUs to use.",
+        f"{who}, at {duration(fetch.sum() * lag.batch_size / 1e9)} a batch, while there are {cpus:g} CPUs to use.",
         f"Set num_workers={wanted}. Each worker takes memory, and random augmentations come out differently.{split}",
         lag.subject.built_at,
         {"workers": workers, "cpus": cpus, "suggested_workers": wanted},

@@ -14,6 +14,7 @@ from loadprof.recording.evidence_events import Began, Drawn, Fingerprints, Gener
 
 _FEWEST_MATCHES = 8
 _FEWEST_INDICES = 3
+_ALBUMENTATIONS = (".py_random", ".random_generator")
 
 
 class Overlap(NamedTuple):
@@ -146,6 +147,7 @@ def _repeated_randomness(subject: Subject, is_alone: bool) -> Finding | None:
         if in_workers or in_epochs:
             where = " and ".join(["every worker"] * in_workers + ["every epoch"] * in_epochs)
             is_global = uses[0].is_global
+            how = " For albumentations, call set_random_seed on the pipeline." * path.endswith(_ALBUMENTATIONS)
             return subject.finding(
                 "repeated-randomness",
                 ERROR,
@@ -154,7 +156,7 @@ def _repeated_randomness(subject: Subject, is_alone: bool) -> Finding | None:
                 "Leave its seeding to torch, which gives each worker a new seed in each epoch."
                 if is_global
                 else "Seed it in worker_init_fn from torch.initial_seed(), or draw from the global generators, "
-                "which torch seeds in each worker. Results for a given seed will change.",
+                f"which torch seeds in each worker.{how} Results for a given seed will change.",
                 next((use.site for use in uses if use.site), None),
                 generator=path,
                 across_workers=in_workers,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import signal
 import threading
 import time
@@ -14,9 +13,8 @@ from typing import Any
 
 from loadprof.messages import say
 from loadprof.probe import board
-from loadprof.probe.evidence.sites import site_at
-from loadprof.probe.user_code import is_own_file, is_user_file
-from loadprof.recording.evidence_events import Recovered, Site, Stuck
+from loadprof.probe.stacks import STACKS_NAME, Frame, parse_stack, users_site
+from loadprof.recording.evidence_events import Recovered, Stuck
 from loadprof.recording.writer import Writer
 from loadprof.units import duration
 
@@ -25,9 +23,6 @@ _LEAST_STUCK_NS = 5_000_000_000
 _TIMES_THE_USUAL = 20
 _DUMP_S = 0.15
 _MOST_MESSAGES = 3
-_MOST_FRAMES = 30
-_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
-_ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U([0-9a-f]{8}))")
 
 
 @dataclass
@@ -106,7 +101,7 @@ class Watchdog:
             progress = slot.progress()
             known, number = self._standstills[progress.pid], progress.worker or 0
             known.is_reported = True
-            site = _users_site(stacks.get(progress.pid, []))
+            site = users_site(stacks.get(progress.pid, []))
             # Once for all the workers that stopped together.
             shown = [worker for worker in workers if worker.loader == slot.loader and slot.loader in loaders]
             listed = [(worker.worker or 0, list(map(_frame_text, stacks.get(worker.pid, [])))) for worker in shown]
@@ -137,15 +132,12 @@ def _is_running(pid: int) -> bool:
     return False
 
 
-_Frame = tuple[str, int, str]
-
-
-def _capture(pids: list[int]) -> dict[int, list[_Frame]]:
+def _capture(pids: list[int]) -> dict[int, list[Frame]]:
     """Each one's main thread. Only a process that holds our file under its own id is signalled."""
     sizes = {}
     for pid in pids:
         with contextlib.suppress(OSError):
-            if path := board.find_memory_file(pid, board.STACKS_NAME):
+            if path := board.find_memory_file(pid, STACKS_NAME):
                 sizes[pid, path] = os.path.getsize(path)
                 os.kill(pid, signal.SIGURG)
     time.sleep(_DUMP_S)
@@ -157,23 +149,5 @@ def _capture(pids: list[int]) -> dict[int, list[_Frame]]:
     return stacks
 
 
-def parse_stack(dump: str) -> list[_Frame]:
-    """Of the last thread in faulthandler's output, which is the oldest. A forked one ends where the worker began."""
-    frames: list[_Frame] = []
-    for file, line, function in _FRAME.findall(dump.strip().rpartition("\n\n")[2]):
-        path = _ESCAPE.sub(lambda found: chr(int("".join(found.groups("")), 16)), file)
-        # A hooked function appears twice, the outer time as the stub that calls our wrapper.
-        is_stub = len(frames) > 0 and (path, function) == (frames[-1][0], frames[-1][2])
-        if not is_own_file(path) and not is_stub:
-            frames.append((path, int(line), function))
-        if function in ("_worker_loop", "_bootstrap"):
-            break
-    return frames[:_MOST_FRAMES]
-
-
-def _frame_text(frame: _Frame) -> str:
+def _frame_text(frame: Frame) -> str:
     return "{}:{} in {}".format(*frame)
-
-
-def _users_site(frames: list[_Frame]) -> Site | None:
-    return next((site_at(file, line) for file, line, _ in frames if is_user_file(file)), None)

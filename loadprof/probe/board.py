@@ -6,11 +6,8 @@ The consumer owns it, as a file without a name. Its workers and the launcher ope
 from __future__ import annotations
 
 import contextlib
-import faulthandler
-import functools
 import mmap
 import os
-import signal
 import struct
 import sys
 from collections.abc import Iterator
@@ -18,17 +15,19 @@ from operator import itemgetter
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
+from loadprof.probe.stacks import leave_stack_on_crash, parse_stack, users_site
 from loadprof.recording.evidence_events import Progress
 
-BOARD_NAME, STACKS_NAME = "loadprof-board", "loadprof-stacks"
+BOARD_NAME = "loadprof-board"
 MOST_INDICES = 1000
 # A slot's 64-bit words. STARTED is 0 between fetches. PID is 0 once the worker has been stopped, or negative
 # if that was in the middle of one. The first slot holds only the number of slots in use.
 PID, WORKER, EPOCH, BATCHES, STARTED, USUAL, COUNT, KEY = range(8)
 INDICES = 16
 STAMPS = INDICES + MOST_INDICES
-_SLOT_BYTES = 16384
-_MOST_SLOTS = 4096  # Pages that nobody writes to take no memory.
+_CRASH_TEXT = 16384  # Where, after its words, a slot has room for a stack.
+_SLOT_BYTES = 65536
+_MOST_SLOTS = 2048  # Pages that nobody writes to take no memory.
 
 
 class Seats(NamedTuple):
@@ -53,7 +52,7 @@ class Slot:
         words = self.words
         self._bytes[8 * KEY : 8 * INDICES] = loader.encode().ljust(8 * (INDICES - KEY))
         words[WORKER], words[EPOCH] = -1 if worker is None else worker, epoch
-        words[BATCHES] = words[COUNT] = words[STARTED] = 0
+        words[BATCHES] = words[COUNT] = words[STARTED] = self._bytes[_CRASH_TEXT] = 0
         words[PID] = os.getpid()
 
     def post(self, indices: list[Any]) -> None:
@@ -74,6 +73,7 @@ class Slot:
         words = self.words
         indices = [max(-1, index) for index in words[INDICES : INDICES + words[COUNT]].tolist()]
         begun = len(self.stamps_since(words[STARTED])) if words[STARTED] else 0
+        crash = bytes(self._bytes[_CRASH_TEXT:]).partition(b"\0")[0] if self._bytes[_CRASH_TEXT] else b""
         return Progress(
             loader=self.loader,
             worker=None if words[WORKER] < 0 else words[WORKER],
@@ -83,6 +83,7 @@ class Slot:
             is_fetching=bool(words[STARTED]),
             indices=indices,
             index=indices[begun - 1] if 0 < begun <= len(indices) else None,
+            crashed_at=users_site(parse_stack(crash.decode(errors="replace"))),
         )
 
 
@@ -136,6 +137,11 @@ def slot_of(seats: Seats | None, worker: int | None) -> Slot:
     return Slot()
 
 
+def catch_crashes(seats: Seats | None, worker: int) -> None:
+    if seats and worker < seats.slots and (path := find_memory_file(seats.consumer_pid, BOARD_NAME)):
+        leave_stack_on_crash(path, (seats.first + worker) * _SLOT_BYTES + _CRASH_TEXT)
+
+
 def open_board(pid: int) -> Board | None:
     if path := find_memory_file(pid, BOARD_NAME):
         with contextlib.suppress(OSError, ValueError), open(path, "r+b") as file:
@@ -151,11 +157,3 @@ def find_memory_file(pid: int, name: str) -> str | None:
                 if os.readlink(path := f"/proc/{pid}/fd/{number}").startswith(f"/memfd:{name}-{pid} "):
                     return path
     return None
-
-
-@functools.cache
-def offer_stacks(pid: int) -> None:
-    """On SIGURG, which is otherwise ignored. The handler needs neither the GIL nor any lock."""
-    if sys.platform == "linux" and signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
-        with contextlib.suppress(OSError, AttributeError, RuntimeError):
-            faulthandler.register(signal.SIGURG, os.memfd_create(f"{STACKS_NAME}-{pid}"), all_threads=True)

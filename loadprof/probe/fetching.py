@@ -24,6 +24,7 @@ from loadprof.probe.failures import hide_own_frames, record_failure
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.journal import journal
 from loadprof.probe.spans import merge_flat
+from loadprof.probe.stacks import offer_stacks
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording.events import SLOW
 
@@ -53,6 +54,7 @@ class Tag:
     seats: board.Seats | None = None
     compares_samples: bool = False
     may_copy_on_read: bool = False
+    catches_crashes: bool = False
 
     def __call__(self, samples: Any) -> Any:
         return self.collate(samples)
@@ -103,7 +105,9 @@ class FetchMeter:
             journal.table(loader, "ready").extend((self.epoch, worker, perf_counter_ns(), *used))
             if not previous:
                 starting.record_start(loader, self.epoch)
-                board.offer_stacks(os.getpid())
+                offer_stacks(os.getpid())
+                if tag.catches_crashes:
+                    board.catch_crashes(tag.seats, worker)
                 watch_levels()
                 watch_pauses(loader, in_worker=True)
         tag.meter = self

@@ -161,6 +161,7 @@ class Progress:
     is_fetching: bool
     indices: list[int]  # Of its latest batch.
     index: int | None  # The sample that it was loading.
+    crashed_at: Site | None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 import albumentations as A
 import cv2
 import support
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 
 class Tiles(Dataset):
@@ -21,6 +21,11 @@ class Tiles(Dataset):
         return self.transform(image=image, mask=(image[..., 0] > 128).astype("uint8"))
 
 
+def seed_worker(_number):
+    worker = get_worker_info()
+    worker.dataset.transform.set_random_seed(worker.seed % 2**32)
+
+
 def main():
     cv2.setNumThreads(0)
     transform = A.Compose(
@@ -32,7 +37,8 @@ def main():
         ],
         seed=0,
     )
-    loader = DataLoader(Tiles(support.photos(512, 256, 256), transform), batch_size=8, shuffle=True, num_workers=2)
+    dataset = Tiles(support.photos(512, 256, 256), transform)
+    loader = DataLoader(dataset, batch_size=8, shuffle=True, num_workers=2, worker_init_fn=seed_worker)
     for _batch in loader:
         support.train_step(25)
 

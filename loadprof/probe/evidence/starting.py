@@ -9,6 +9,7 @@ from typing import Any
 
 from loadprof.probe import board
 from loadprof.probe.journal import journal
+from loadprof.probe.stacks import offer_stacks
 
 
 class _Start(threading.local):
@@ -63,7 +64,7 @@ def _begin_forked_worker() -> None:
             slot = board.slot_of(seats, start.forks)
             slot.claim(loader, start.forks, epoch)
             slot.words[board.STARTED] = start.init_began_ns
-            board.offer_stacks(os.getpid())
+            offer_stacks(os.getpid())
 
 
 if hasattr(os, "register_at_fork"):

@@ -25,7 +25,7 @@ from loadprof.recording.evidence_events import Examined
 _MOST_CALLS = 2000
 _MOST_LEAVES = 10_000
 _MOST_FIELDS = 8
-_LARGE_READ_BYTES = 256 * 1024
+_LARGE_READ_BYTES, _LEAST_BODY_BYTES = 256 * 1024, 4096
 _LOCATED_TRANSFORMS = 2
 
 
@@ -59,7 +59,7 @@ class Witness:
                 self._library_transforms[id(account)] = account
 
     def _read(self, account: Account, args: tuple[Any, ...], result: Any) -> None:
-        # A response does not say where it is from, but its request has just done so.
+        # Not every response says where it is from, but its request has just done so.
         self._source = next(filter(None, map(_source_of, args[:3])), self._source)
         self._file = next(filter(None, map(_file_of, args[:2])), self._file)
         content = vars(result).get("_content") if type(result).__module__ == "requests.models" else result
@@ -67,7 +67,10 @@ class Witness:
         blocked_ns = account.blocked_ns - self._charged.get(id(account), 0)
         self._charged[id(account)] = account.blocked_ns
         totals = self._reads[self._source]
-        for position, value in enumerate((1, max(0, size), blocked_ns, blocked_ns * (size >= _LARGE_READ_BYTES))):
+        # A response's headers have come already, so waiting for its body is no latency.
+        is_body = bool(args) and type(args[0]).__name__ == "HTTPResponse" and size >= _LEAST_BODY_BYTES
+        flows = is_body or size >= _LARGE_READ_BYTES
+        for position, value in enumerate((1, max(0, size), blocked_ns, blocked_ns * flows)):
             totals[position] += value
 
     def _decoded(self, name: str, args: tuple[Any, ...], result: Any, is_nested: bool) -> None:
@@ -171,6 +174,8 @@ def _source_of(value: Any) -> str | None:
         if issubclass(type(value), socket.socket):
             peer = value.getpeername()
             return str(peer[0] if type(peer) is tuple else peer)
+        if type(value).__name__ == "HTTPResponse":
+            value = vars(value).get("url")
         if type(value).__module__ in ("http.client", "urllib.request", "urllib3.connection"):
             return getattr(value, "host", None) and urlsplit(f"//{value.host}").hostname
         if type(value) is str and "://" in value:

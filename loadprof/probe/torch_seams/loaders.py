@@ -119,6 +119,8 @@ def _gather_evidence(loader: Any, current: Pass, forks: bool) -> None:
         current.may_copy_on_read = record_largest_container(key, holdings)
         if loader.num_workers > 1:
             current.offsets = Offsets(key, holdings)
+    if not current.epoch:
+        journal.flush()  # The first batch may never come.
 
 
 def state_of(loader: Any, dataset: Any, settings: dict[str, Any], collate_name: str | None = None) -> LoaderState:
@@ -126,8 +128,7 @@ def state_of(loader: Any, dataset: Any, settings: dict[str, Any], collate_name: 
     if state.epochs == 0:
         # Before the process's file begins, since the launcher then looks for the board.
         state.seats, state.first_used_ns = board.reserve(max(1, settings["workers"])), perf_counter_ns()
-        journal.open()
-        journal.add(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
+        journal.add_now(events.Loader(state.key, list(registry.sites(loader)), _rank(), **settings))
     return state
 
 
@@ -148,6 +149,8 @@ def tag_collate(iterator: Any, loader: Any, current: Pass) -> None:
         seats=current.loader.seats,
         compares_samples=has_peers() or (iterator._num_workers > 1 and is_iterable(iterator._dataset_kind)),
         may_copy_on_read=current.may_copy_on_read,
+        # Otherwise something such as a JVM may by then be handling SIGSEGV for itself.
+        catches_crashes=loader.worker_init_fn is None and not hasattr(iterator, "_workers"),
     )
     if iterator._num_workers:
         iterator._dataset_kind = Herald(iterator._dataset_kind)
