@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from loadprof.analysis.results import Finding
 from loadprof.diagnosis.job import Job, Subject
-from loadprof.diagnosis.names import ERROR, WARNING
+from loadprof.diagnosis.names import ERROR, INFO, WARNING
 from loadprof.recording import events
 from loadprof.recording.evidence_events import Progress, Recovered, SharedOffset, Stuck, Unpicklable
 from loadprof.units import count, duration, size
@@ -182,7 +182,7 @@ def _hangs(job: Job, subject: Subject) -> Iterator[Finding]:
     others = f" So did {count(len(last) - 1, 'other')}." if len(last) > 1 else ""
     yield subject.finding(
         "hang",
-        ERROR,
+        INFO if job.report.run.exit_status == 0 else ERROR,  # The job did without that batch.
         f"Worker {stuck.worker} stopped{_samples_text(progress)}, and made no progress for "
         f"{duration(stuck.stuck_ns / 1e9)} or more{usual}.{line}{others}",
         "A lock, thread pool, event loop or connection made before the fork does not work after it: make it in the "

@@ -71,7 +71,9 @@ def _findings(lag: Lag) -> list[Finding]:
     kept = _worth_fixing(lag, _without_symptoms(lag, causes))
     findings = [_finding(lag, cause, WARNING) for cause in kept]
     if not kept and not lag.report.inner_loaders:
-        findings.append(_finding(lag, _slow_stage(lag), WARNING if lag.job.report.run.has_consumer else INFO))
+        cause = _slow_stage(lag)
+        is_costly = lag.job.report.run.has_consumer and cause.cost_ns >= _LEAST_COST * lag.verdict.period_ns
+        findings.append(_finding(lag, cause, WARNING if is_costly else INFO))
     if is_crowded(lag) and not any(cause.id == "cpu-contention" for cause in kept):
         share = queued_share(lag)
         message = f"Loading waits for a CPU {percent(share)} of the time that it could run."
@@ -133,7 +135,9 @@ def _worth_fixing(lag: Lag, causes: list[Cause]) -> list[Cause]:
         if (cause.stage or "startup") == lag.verdict.bottleneck and (cause.stage or cause.id == "worker-restarts")
     ]
     largest = max(inside, key=lambda cause: cause.cost_ns, default=None)
-    return [largest] if largest and largest.cost_ns >= _LEAST_SHARE_OF_BOTTLENECK * whole_ns else []
+    if largest is None or largest.cost_ns < _LEAST_SHARE_OF_BOTTLENECK * whole_ns:
+        return []
+    return [largest] if _saved_ns(lag, largest) >= _LEAST_SAVED * lag.verdict.period_ns else []
 
 
 def _slow_stage(lag: Lag) -> Cause:

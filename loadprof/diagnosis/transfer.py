@@ -61,4 +61,7 @@ def costly_transfer(lag: Lag) -> Iterator[Cause]:
                 "normalise after the copy to the GPU. That moves those steps into the loop."
             )
         message = f"Each batch of {size(ipc.bytes_per_batch)} takes {times}{detail}."
+        if (ipc.pipe_bytes_per_batch or 0) < _LARGE_BYTES:  # Shared memory takes as long to receive at any size.
+            freeing_ns = 0 if lag.job.report.run.has_consumer else lag.measured.throughput.step_ns_per_sample
+            cost_ns = max(lag.paced(sum(costs.values())), freeing_ns)
         yield Cause("large-transfer", "ipc", cost_ns, message, fix, site, evidence)

@@ -75,6 +75,8 @@ def _contention(lag: Lag) -> Cause | None:
     threads = int(helping["threads"].max()) if len(helping) else 0
     pool_ns = float(helping["cpu_ns"].sum() / (helping["samples"].sum() or math.inf))
     lost_ns, site = float(lag.fetch[QUEUED]), None
+    # Workers that wait for storage leave their CPU to others.
+    enough = max(1, round(cpus * (1 + lag.fetch[BLOCKED] / (lag.fetch[CPU] or 1))))
     if not is_crowded(lag):
         return None
     if masks and usable < min(workers, given):
@@ -89,11 +91,11 @@ def _contention(lag: Lag) -> Cause | None:
             "Give each worker one thread: cv2.setNumThreads(0) in worker_init_fn, and OMP_NUM_THREADS=1 and "
             "OPENBLAS_NUM_THREADS=1. The variables also limit the main process."
         )
-    elif workers > (1.5 if machine.quota_cpus == machine.allowed_cpus else 2) * max(1, cpus):
+    elif workers > (1.5 if machine.quota_cpus == machine.allowed_cpus else 2) * enough:
         quota = " under a cgroup quota" if machine.quota_cpus == machine.allowed_cpus else ""
         why, site = f"{count(workers, 'worker')} share {cpus:g} CPUs{quota}", lag.subject.built_at
         fix = (
-            f"Ask for more CPUs. Until then num_workers={max(1, math.floor(cpus))} is about as fast and takes less "
+            f"Ask for more CPUs. Until then num_workers={enough} is about as fast and takes less "
             "memory, though random augmentations come out differently."
         )
     else:

@@ -11,11 +11,12 @@ from loadprof.probe.board import PID, STARTED, slot_of
 from loadprof.probe.evidence.beginning import EARLY_EPOCHS, record_draw
 from loadprof.probe.evidence.handles import Offsets
 from loadprof.probe.evidence.tracing import traced
-from loadprof.probe.fetching import Tag, outer_loaders
+from loadprof.probe.fetching import outer_loaders
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.identity import LoaderState
 from loadprof.probe.journal import journal
 from loadprof.probe.stopwatch import this_thread
+from loadprof.probe.tag import Tag
 from loadprof.probe.transport import Receiver
 from loadprof.recording import events
 

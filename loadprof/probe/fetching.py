@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
@@ -26,6 +24,7 @@ from loadprof.probe.journal import journal
 from loadprof.probe.spans import merge_flat
 from loadprof.probe.stacks import offer_stacks
 from loadprof.probe.stopwatch import Account, this_thread
+from loadprof.probe.tag import Tag
 from loadprof.recording.events import SLOW
 
 Fetch = Callable[[Any, Any], Any]
@@ -36,37 +35,6 @@ _ALWAYS_STAMPED_BATCHES = 8
 
 # Loaders whose dataset iterates another loader. Only a timed call can leave out the inner one's time.
 outer_loaders: set[str] = set()
-
-
-@dataclass(eq=False)
-class Tag:
-    """Stands in for an iterator's collate function, which reaches the workers under every start method."""
-
-    collate: Callable[[Any], Any]
-    loader: str
-    epoch: int
-    consumer_pid: int
-    batches_before: int
-    usual_samples: int | None  # What the consumer takes a batch to hold, unless it is told otherwise.
-    pins: bool
-    folder: str
-    meter: FetchMeter | None = None
-    seats: board.Seats | None = None
-    compares_samples: bool = False
-    may_copy_on_read: bool = False
-    catches_crashes: bool = False
-
-    def __call__(self, samples: Any) -> Any:
-        return self.collate(samples)
-
-    def __getstate__(self) -> tuple[dict[str, Any], int]:
-        return vars(self), perf_counter_ns()
-
-    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
-        """Under the Python API, this is how the probe gets into a worker that was not forked."""
-        vars(self).update(state[0])
-        starting.dataset_arrived(state[1])
-        importlib.import_module("loadprof.probe.torch_seams").start_recording(self.folder)
 
 
 class FetchMeter:

@@ -26,11 +26,12 @@ from loadprof.probe.consuming import Pass
 from loadprof.probe.deep.fetching import meter_class
 from loadprof.probe.deep.inspector import inspected, inspector
 from loadprof.probe.deep.marks import Mark, unmarked
-from loadprof.probe.fetching import Tag, metered
+from loadprof.probe.fetching import metered
 from loadprof.probe.gauge import Gauge
 from loadprof.probe.hooks import Function
 from loadprof.probe.identity import registry
 from loadprof.probe.journal import guarded, journal, notify
+from loadprof.probe.tag import Tag
 from loadprof.probe.torch_seams import batches, loaders, windows
 from loadprof.recording import events
 

@@ -14,6 +14,7 @@ from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from loadprof.probe.discovery import Holding
+from loadprof.probe.evidence.arrays import is_ndarray
 from loadprof.probe.evidence.sites import site_at, where_assigned, where_filled
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.user_code import is_user_file
@@ -94,14 +95,22 @@ class Lengths:
             journal.add(Container(loader, path, self._lengths[path], None, True, site))
 
 
+def _is_object_array(value: Any) -> bool:
+    return is_ndarray(value) and value.dtype.kind == "O"
+
+
 def _length(value: Any) -> int:
     if type(value) is _CACHE:
         return int(value.cache_info().currsize)
+    if _is_object_array(value):
+        return int(value.size)
     return next((kind.__len__(value) for kind in _CONTAINERS if issubclass(type(value), kind)), 0)
 
 
 def _bytes_in(value: Any, depth: int = 0) -> int:
     """Going by its first few items. An array's buffer is not written to, so it stays shared."""
+    if _is_object_array(value) and value.size and not depth:
+        return _bytes_in(value.flat[0], 1) * int(value.size)
     kind = next((kind for kind in _CONTAINERS if issubclass(type(value), kind)), None)
     if kind is None:
         is_plain = type(value) in (str, bytes, int, float)

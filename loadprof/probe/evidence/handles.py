@@ -29,7 +29,8 @@ class Offsets:
         self._loader = loader
         # A lock that the workers share may well be there for this.
         is_guarded = any(type(held.value).__module__ == "multiprocessing.synchronize" for held in holdings)
-        candidates = {} if is_guarded else dict(reversed(list(_descriptors(holdings))))
+        found = sorted(_descriptors(holdings), key=lambda entry: type(entry[1].value) is int)
+        candidates = {} if is_guarded else dict(reversed(found))
         self._before = {number: (held, _offset(number)) for number, held in candidates.items()}
 
     @guarded("watching inherited files")
@@ -54,7 +55,7 @@ def _descriptors(holdings: list[Holding]) -> Iterator[tuple[int, Holding]]:
             native = native or held
         elif is_users_class(kind):
             for name, value in list(getattr(held.value, "__dict__", {}).items()):
-                if type(value) is int and ("fd" in name.split("_") or "descriptor" in name):
+                if type(value) is int:  # From os.open, if it is an open file's number.
                     yield value, Holding(value, held, name, is_attribute=True)
     if native:
         yield from ((int(number), native) for number in os.listdir("/proc/self/fd")[:_MOST_DESCRIPTORS])

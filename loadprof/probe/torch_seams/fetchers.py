@@ -8,9 +8,10 @@ from typing import Any
 from loadprof.probe.config import session
 from loadprof.probe.deep.fetching import meter_class
 from loadprof.probe.deep.inspector import inspected
-from loadprof.probe.fetching import FetchMeter, Tag
+from loadprof.probe.fetching import FetchMeter
 from loadprof.probe.hooks import Function
 from loadprof.probe.journal import guarded
+from loadprof.probe.tag import Tag
 from loadprof.probe.transport import in_transit
 from loadprof.recording import events
 

@@ -20,11 +20,11 @@ from loadprof.probe.evidence.handles import Offsets
 from loadprof.probe.evidence.pauses import watch_pauses
 from loadprof.probe.evidence.starting import Herald
 from loadprof.probe.failures import hide_own_frames
-from loadprof.probe.fetching import Tag
 from loadprof.probe.hooks import Function
 from loadprof.probe.identity import LoaderState, registry
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.overrides import override
+from loadprof.probe.tag import Tag
 from loadprof.probe.torch_seams import running
 from loadprof.probe.torch_seams.coasting import full_batches
 from loadprof.probe.torch_seams.fetchers import is_iterable, worker_number

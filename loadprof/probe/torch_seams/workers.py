@@ -14,9 +14,9 @@ from loadprof.probe.evidence.beginning import record_beginning
 from loadprof.probe.evidence.pickling import record_unpicklable
 from loadprof.probe.evidence.starting import start
 from loadprof.probe.failures import hide_own_frames
-from loadprof.probe.fetching import Tag
 from loadprof.probe.hooks import Function
 from loadprof.probe.journal import guarded
+from loadprof.probe.tag import Tag
 from loadprof.probe.torch_seams.fetchers import Adoption
 from loadprof.probe.torch_seams.loaders import begin_pass, tag_collate
 from loadprof.probe.torch_seams.running import has_workers_here, note_deaths
