@@ -53,7 +53,7 @@ def test_an_exception_in_the_script_keeps_its_traceback_and_status(shell):
 def test_a_killed_worker_is_named(shell, method):
     result = shell.job("trainer.py", "killed-worker", env={"METHOD": method})
     assert result.status == 1
-    (finding,) = result.report["findings"]
+    (finding,) = [found for found in result.report["findings"] if found["severity"] == "error"]
     assert (finding["id"], finding["evidence"]["worker"], finding["evidence"]["signal"]) == (
         "worker-died",
         0,

@@ -65,7 +65,8 @@ def test_a_request_leaves_only_its_host_in_the_recording(run):
 
 def test_rare_huge_samples_are_listed_and_their_line_is_not_blamed(run):
     (only,) = warnings_for(run("stalls"), "Uneven")
-    assert (only["id"], sorted(only["evidence"]["indices"])) == ("slow-samples", [100, 333, 520])
+    assert (only["id"], sorted(only["evidence"]["indices"])) == ("slow-samples", [100, 333, 520, 601])
+    assert only["location"]["line"] == line_of("slow.py", "# only for the huge ones")
 
 
 @needs_two_cpus

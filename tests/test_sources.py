@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -207,7 +208,7 @@ def test_a_corrupt_image_is_named_in_the_users_own_loader(shell):
     script = "import torch, torchvision as v; list(torch.utils.data.DataLoader(v.datasets.ImageFolder('photos')))"
     result = shell.loadprof("run", "--", sys.executable, "-c", script)
     assert result.status == 1
-    assert "bad-sample: photos/cat/cut.jpg could not be loaded" in result.err
+    assert re.search(r"bad-sample.*: photos/cat/cut.jpg \(sample \d+\) could not be loaded", result.err)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,9 @@ class LineShares:
             for place, split in (costs if pools_work else blocked_as_read(costs)).items():
                 self._weights[place.stage, place.operation][stack] += float(split[CPU] + split[BLOCKED])
 
+    def knows(self, place: Place) -> bool:
+        return (place.stage, place.operation) in self._weights
+
     def spread(self, costs: dict[Place, float]) -> ByStack:
         totals: ByStack = defaultdict(float)
         for place, ns in costs.items():

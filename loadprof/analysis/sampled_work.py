@@ -99,6 +99,7 @@ def work_of(samples: list[Sample], consumer: events.Stacks, workers: list[events
     sampler = share_of(samples, events.SAMPLER)
     return Work(
         fetch=fetch,
+        stalled={},
         calls_per_sample={},
         detailed_samples=sum(sample.times_seen for sample in samples if sample.place),
         sampler=split(sampler),

@@ -25,6 +25,7 @@ class Work:
     """Each in nanoseconds per sample; None if it never ran or was never timed."""
 
     fetch: Costs
+    stalled: Costs  # The part of it that rare slow batches took.
     calls_per_sample: dict[Place, float]
     detailed_samples: int
     sampler: Split | None
@@ -49,7 +50,7 @@ class Work:
 def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Array | None) -> Work:
     """Where a stream works ahead, only finished epochs, first batch and all, tell what a sample costs."""
     tables = data.tables
-    fetch, calls, detailed_samples = _fetch_costs(data, buffered_epochs)
+    fetch, stalled, calls, detailed_samples = _fetch_costs(data, buffered_epochs)
     sending = _sending(data)
     if sending is not None:
         # The sending threads take the GIL from the fetch. That time is already counted as theirs.
@@ -65,6 +66,7 @@ def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Ar
     sampler, steady = per_sample(draws), per_sample(draws.where(draws["stratum"] != events.FIRST))
     return Work(
         fetch=attribution.blocked_as_read(fetch),
+        stalled=stalled if pools_work else attribution.blocked_as_read(stalled),
         calls_per_sample=calls,
         detailed_samples=detailed_samples,
         sampler=None if sampler is None else sampler / samples_per_batch,
@@ -94,8 +96,8 @@ def _credit_pools(data: LoaderData, fetch: Costs) -> bool:
     return bool(covered_ns > total[BLOCKED] / 2)
 
 
-def _fetch_costs(data: LoaderData, buffered_epochs: Array | None) -> tuple[Costs, dict[Place, float], int]:
-    costs = new_costs()
+def _fetch_costs(data: LoaderData, buffered_epochs: Array | None) -> tuple[Costs, Costs, dict[Place, float], int]:
+    costs, stalled = new_costs(), new_costs()
     calls_per_sample: dict[Place, float] = defaultdict(float)
     detailed_samples = 0
     for table, root in _ROOTS.items():
@@ -107,11 +109,12 @@ def _fetch_costs(data: LoaderData, buffered_epochs: Array | None) -> tuple[Costs
             seen, _, samples = attribution.sum_spans(_of_stratum(details, stratum), root)
             for place, split in attribution.share_out(_with_preemption(total, data), seen, samples, root).items():
                 costs[place] += split
+                stalled[place] += split * (stratum == events.SLOW)
         _, calls, samples = attribution.sum_spans(_of_stratum(details, events.ORDINARY), root)
         for place, count in calls.items():
             calls_per_sample[place] += count / max(1, samples)
         detailed_samples = max(detailed_samples, sum(max(0, detail.samples) for detail in details))
-    return costs, calls_per_sample, detailed_samples
+    return costs, stalled, calls_per_sample, detailed_samples
 
 
 def _of_stratum(details: list[events.Detail], stratum: int) -> list[events.Detail]:

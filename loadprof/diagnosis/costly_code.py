@@ -34,7 +34,7 @@ def costly_code(lag: Lag) -> Iterator[Cause]:
     yield from filter(None, (overhead, _slow_transform(lag), _slow_sampler(lag)))
     for stage in ("dataset", "collate", "read"):
         costs = lag.costs(stage)
-        site, ns = hottest(lag.lines.spread(costs))
+        site, ns = lag.hottest_line(costs)
         is_symptom = overhead and (stage == "dataset" or ns < _TINY_SAMPLE_NS)
         if site and not is_symptom and (stage != "read" or not waits_for_storage(lag)):
             message = f"`{site[2]}` takes {lag.amount(ns)}." if site[2] else f"This line takes {lag.amount(ns)}."
@@ -69,7 +69,7 @@ def _per_sample_overhead(lag: Lag) -> Cause | None:
         f"Each batch is {count(rows, 'call')} of {number(calls_ns / 1000)} microseconds, then put together again.",
         "Index whole batches: pass sampler=BatchSampler(...) with batch_size=None, or slice the tensors in the loop. "
         "Per-sample transforms must then work on a batch, and workers are seldom worth their IPC.",
-        hottest(lag.lines.spread(lag.costs("dataset")))[0] or lag.subject.built_at,
+        lag.hottest_line(lag.costs("dataset"))[0] or lag.subject.built_at,
         {**lag.figures(ns), "calls_per_batch": rows, "us_per_call": calls_ns / 1000},
     )
 
@@ -84,8 +84,8 @@ def _slow_transform(lag: Lag) -> Cause | None:
     ((name, ns),) = totals.most_common(1)
     seen = [entry for batch in lag.examined for entry in batch.transforms if entry[0] == name]
     given = next((given for _, given, _ in seen if given), None)
-    own = lag.lines.spread({place: ns for place, ns in costs.items() if place.operation == name})
-    site = next((site for _, _, site in seen if site), None) or hottest(own)[0]
+    own = {place: ns for place, ns in costs.items() if place.operation == name}
+    site = next((site for _, _, site in seen if site), None) or lag.hottest_line(own)[0]
     return Cause(
         "slow-transform",
         "augment",

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loadprof.analysis.line_shares import hottest
 from loadprof.diagnosis.costly_code import waits_for_storage
 from loadprof.diagnosis.lag import Cause, Lag
 from loadprof.units import count, size
@@ -49,7 +48,7 @@ def _slow_storage(lag: Lag) -> Cause:
             "storage with `loadprof stage`. Overlapping puts more load on the storage."
         )
     evidence = {"storage": source if is_known else None, "limit": limit, "bytes_per_sample": read_bytes or None}
-    site = hottest(lag.lines.spread(costs))[0]
+    site = lag.hottest_line(costs)[0]
     message = f"Reading takes {lag.amount(ns)}: {detail}."
     return Cause("slow-storage", "read", lag.paced(ns), message, fix, site, {**lag.figures(ns), **evidence})
 
@@ -99,7 +98,7 @@ def _wasted_decode(lag: Lag) -> Cause | None:
         lag.paced(ns),
         f"{message} That takes {lag.amount(ns)}.",
         fix,
-        hottest(lag.lines.spread(own))[0],
+        lag.hottest_line(own)[0],
         {
             **lag.figures(ns),
             "decodes_per_sample": decodes,

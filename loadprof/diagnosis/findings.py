@@ -44,7 +44,8 @@ def failures_in(recording: Recording) -> list[Finding]:
 
 def _order(finding: Finding) -> tuple[int, float]:
     """Two cures that would each end the wait save the same time. The larger cost then goes first."""
-    weight = (finding.lost_s or 0) + finding.evidence.get("cost_s", 0) / 10
+    cost_s = finding.evidence.get("cost_s", 0)
+    weight = min(finding.lost_s or 0, cost_s) + cost_s / 10
     return SEVERITIES.index(finding.severity), -weight * (SETTING_FIRST if finding.id in _SETTINGS else 1)
 
 

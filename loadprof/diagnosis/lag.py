@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from loadprof.analysis.attribution import Place
-from loadprof.analysis.line_shares import LineShares
+from loadprof.analysis.line_shares import LineShares, hottest
 from loadprof.analysis.results import LoaderReport
 from loadprof.analysis.split import Split
 from loadprof.analysis.summary import Measured
 from loadprof.analysis.verdict import Verdict
 from loadprof.diagnosis.job import Job, Subject
+from loadprof.recording.events import ORDINARY, SLOW
 from loadprof.recording.evidence_events import Examined, Site, Traced
 from loadprof.units import duration, percent
 
@@ -31,6 +32,7 @@ class Cause:
     fix: str
     site: Site | None = None
     evidence: dict[str, Any] = field(default_factory=dict)
+    ceiling_ns: float = 0  # What a cure could save, where that is more than it is to blame for.
     is_setting: bool = False  # One argument cures it.
     explains_ns: float = 0  # Worker time that other rules would blame on whatever happened to be running.
 
@@ -67,8 +69,24 @@ class Lag:
         return total
 
     @cached_property
-    def lines(self) -> LineShares:
-        return LineShares(self.subject.all(Traced), self.measured.work.pools_work)
+    def _lines(self) -> dict[int, LineShares]:
+        traces, pools_work = self.subject.all(Traced), self.measured.work.pools_work
+        return {
+            kind: LineShares((one for one in traces if one.stratum == kind), pools_work) for kind in (ORDINARY, SLOW)
+        }
+
+    def hottest_line(self, costs: dict[Place, float], in_stalls: bool = False) -> tuple[Site | None, float]:
+        """A stall may be on a line that ordinary batches hardly run, unless it is in a read or a decoder."""
+        stalled = self.measured.work.stalled
+        rare = {place: min(ns, float(stalled[place].sum())) for place, ns in costs.items() if place in stalled}
+        usual = {place: (ns - rare.get(place, 0)) * (not in_stalls) for place, ns in costs.items()}
+        for place in list(rare):
+            if place.stage in ("read", "decode") and not self._lines[SLOW].knows(place):
+                usual[place] += rare.pop(place)
+        totals = self._lines[ORDINARY].spread(usual)
+        for stack, ns in self._lines[SLOW].spread(rare).items():
+            totals[stack] += ns
+        return hottest(totals)
 
     @cached_property
     def examined(self) -> list[Examined]:

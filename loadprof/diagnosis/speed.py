@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loadprof.analysis.line_shares import hottest
 from loadprof.analysis.results import KEEPS_UP, LEAST_SHARE_OF_JOB, Finding
 from loadprof.analysis.verdict import speedup_from
 from loadprof.diagnosis.costly_code import costly_code
@@ -24,6 +23,7 @@ _LEAST_LOST_S = 0.05
 _FEWEST_BATCHES = 4
 # Of the time between two samples: what a cause must take, and what curing it must save.
 _LEAST_COST, _LEAST_SAVED = 0.25, 0.08
+_LEAST_SECOND_COST = 0.2  # It will be a larger share once the first is cured.
 _LEAST_SHARE_OF_BOTTLENECK = 0.25
 # A setting is put before a change of code that would save up to this much more.
 SETTING_FIRST = 1.35
@@ -105,26 +105,30 @@ def _without_symptoms(lag: Lag, causes: list[Cause]) -> list[Cause]:
         taken_ns = min(cause.cost_ns, explained_ns)
         cause.cost_ns, explained_ns = cause.cost_ns - taken_ns, explained_ns - taken_ns
         if "cpu-contention" in strong:
-            cause.cost_ns *= 1 - queued_share(lag)
+            cause.ceiling_ns, cause.cost_ns = cause.cost_ns, cause.cost_ns * (1 - queued_share(lag))
     return causes
 
 
 def _saved_ns(lag: Lag, cause: Cause) -> float:
-    return min(cause.cost_ns, lag.verdict.lost_ns, lag.verdict.saved_ns.get(cause.stage or "", lag.verdict.lost_ns))
+    return min(
+        max(cause.cost_ns, cause.ceiling_ns),
+        lag.verdict.lost_ns,
+        lag.verdict.saved_ns.get(cause.stage or "", lag.verdict.lost_ns),
+    )
 
 
-def _is_strong(lag: Lag, cause: Cause) -> bool:
+def _is_strong(lag: Lag, cause: Cause, least_cost: float = _LEAST_COST) -> bool:
     period_ns, saved_ns = lag.verdict.period_ns, _saved_ns(lag, cause)
     # These are measured as time lost, and not as work that might be needed.
     is_pure_loss = cause.is_setting or cause.explains_ns
-    is_large = cause.cost_ns >= _LEAST_COST * period_ns or (is_pure_loss and saved_ns >= lag.verdict.lost_ns / 2)
+    is_large = cause.cost_ns >= least_cost * period_ns or (is_pure_loss and saved_ns >= lag.verdict.lost_ns / 2)
     return bool(is_large and saved_ns >= _LEAST_SAVED * period_ns)
 
 
 def _worth_fixing(lag: Lag, causes: list[Cause]) -> list[Cause]:
-    strong = [cause for cause in causes if _is_strong(lag, cause)]
-    if strong:
-        return sorted(strong, key=lambda cause: -cause.cost_ns)
+    if any(_is_strong(lag, cause) for cause in causes):
+        strong = [cause for cause in causes if _is_strong(lag, cause, _LEAST_SECOND_COST)]
+        return sorted(strong, key=lambda cause: -cause.cost_ns * (SETTING_FIRST if cause.is_setting else 1))
     # Work that is spread thin still has a largest part.
     whole_ns = max(
         lag.paced(sum(lag.costs(lag.verdict.bottleneck).values())), lag.verdict.saved_ns[lag.verdict.bottleneck]
@@ -143,7 +147,7 @@ def _worth_fixing(lag: Lag, causes: list[Cause]) -> list[Cause]:
 def _slow_stage(lag: Lag) -> Cause:
     stage = lag.verdict.bottleneck
     costs, time = lag.costs(stage), lag.report.stages[stage]
-    site, ns = hottest(lag.lines.spread(costs))
+    site, ns = lag.hottest_line(costs)
     return Cause(
         "slow-stage",
         stage,

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loadprof.analysis.attribution import Place, sum_spans
-from loadprof.analysis.line_shares import hottest
 from loadprof.analysis.loader_data import Array, Table
 from loadprof.analysis.split import BLOCKED, splits_of
 from loadprof.diagnosis.lag import Cause, Lag
@@ -80,11 +78,9 @@ def _gc_pauses(lag: Lag, pauses: Table) -> Cause | None:
 
 
 def _stalling_line(lag: Lag) -> Site | None:
-    """Traced batches are ordinary ones. So only a library call that stalls can be tied to the line that makes it."""
-    caught = [detail for detail in lag.subject.data.details if detail.stratum == events.SLOW and detail.table == "load"]
-    costs = {place: float(split.sum()) for place, split in sum_spans(caught, Place("dataset"))[0].items()}
-    place = max(costs, key=costs.__getitem__, default=None)
-    return hottest(lag.lines.spread({place: 1}))[0] if place and place.stage in ("read", "decode") else None
+    stalled = {place: float(split.sum()) for place, split in lag.measured.work.stalled.items()}
+    site, ns = lag.hottest_line(stalled, in_stalls=True)
+    return site if ns > sum(stalled.values()) / 3 else None
 
 
 def _slow_samples(lag: Lag, pauses: Table) -> Cause | None:

@@ -74,7 +74,7 @@ def _contention(lag: Lag) -> Cause | None:
     helping = lag.subject.data.tables["helping"]
     threads = int(helping["threads"].max()) if len(helping) else 0
     pool_ns = float(helping["cpu_ns"].sum() / (helping["samples"].sum() or math.inf))
-    lost_ns, site = float(lag.fetch[QUEUED]), None
+    lost_ns, ceiling_ns, site = float(lag.fetch[QUEUED]), 0.0, None
     # Workers that wait for storage leave their CPU to others.
     enough = max(1, round(cpus * (1 + lag.fetch[BLOCKED] / (lag.fetch[CPU] or 1))))
     if not is_crowded(lag):
@@ -86,6 +86,7 @@ def _contention(lag: Lag) -> Cause | None:
             "again in worker_init_fn. Workers may then run on another NUMA node."
         )
     elif threads and pool_ns > lag.fetch[CPU] / 4 and workers * (threads + 1) > cpus:
+        ceiling_ns = lag.paced(float(lag.fetch.sum()))  # Pool threads also spin, which looks like work.
         why = f"each of {count(workers, 'worker')} runs a pool of {count(threads, 'more thread')}, on {cpus:g} CPUs"
         fix = (
             "Give each worker one thread: cv2.setNumThreads(0) in worker_init_fn, and OMP_NUM_THREADS=1 and "
@@ -115,6 +116,7 @@ def _contention(lag: Lag) -> Cause | None:
             "quota_cpus": machine.quota_cpus,
             "pool_threads": threads if len(helping) else None,
         },
+        ceiling_ns=ceiling_ns,
         is_setting=True,
     )
 

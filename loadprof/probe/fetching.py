@@ -21,7 +21,6 @@ from loadprof.probe.evidence.samples import SLOW_SAMPLE_NS, SlowSamples, goes_in
 from loadprof.probe.failures import hide_own_frames, record_failure
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.journal import journal
-from loadprof.probe.spans import merge_flat
 from loadprof.probe.stacks import offer_stacks
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.probe.tag import Tag
@@ -144,7 +143,8 @@ class FetchMeter:
             self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self.collate_function)
         )
         self.samples, self._loaded = samples, None
-        examination = Examination(self._loader, schedule.calendar, self._worker) if examines else None
+        hunts = not examines and schedule.is_hunting() and schedule.calendar.may_hunt()
+        examination = Examination(self._loader, schedule.calendar, self._worker, hunts) if examines or hunts else None
         self._examination = examination
         try:
             self._start(self._load, Account(loader=self._loader))
@@ -160,7 +160,7 @@ class FetchMeter:
             started_ns = thread_time_ns()
             examination.record(self.samples, batch, fetcher.dataset)
             journal.own_ns += thread_time_ns() - started_ns
-        self._adjust(sum(account.wall_ns for _, account in parts))
+        self._adjust(sum(_wall_ns(account) for _, account in parts))
         if self.sender:
             self.sender.expect(batch, self.samples, weight)
         if self._pin:
@@ -191,17 +191,18 @@ class FetchMeter:
         return parts + [(gauge, gauge.stop()) for gauge in (self._load, self._collate) if gauge.running]
 
     def _record_parts(self, parts: list[tuple[Gauge, Account]], weight: int) -> None:
-        was_examined, self._examination = self._examination is not None, None
+        examination, self._examination = self._examination, None
+        was_examined = examination is not None and not examination.is_hunt
         try:
             for gauge, account in parts:
-                if was_examined:
-                    account = _flat(account)
-                    if not gauge.typical_ns or account.wall_ns <= gauge.slow_ns:  # Every stall is recorded.
-                        continue
-                is_detailed = self._detailed and not was_examined
-                (self._detailer.record if is_detailed else Gauge.record)(gauge, account, self.samples, weight)
+                wall_ns = _wall_ns(account)
+                if was_examined and (not gauge.typical_ns or wall_ns <= gauge.slow_ns):  # Every stall is recorded.
+                    continue
+                (self._detailer.record if self._detailed else Gauge.record)(gauge, account, self.samples, weight)
                 if gauge.stratum == SLOW:
-                    self._saw_stall(account.wall_ns, caught=is_detailed)
+                    self._saw_stall(wall_ns, caught=self._detailed)
+                    if examination:
+                        examination.stalls[gauge.table] = wall_ns
         finally:
             if self._detailed:
                 self._detailer.close(was_examined)
@@ -233,10 +234,8 @@ class FetchMeter:
         journal.flush()  # A persistent worker may never get another turn.
 
 
-def _flat(tree: Account) -> Account:
-    total = Account()
-    merge_flat(total, tree)
-    return total
+def _wall_ns(account: Account) -> int:
+    return account.wall_ns + sum(map(_wall_ns, account.children.values())) if account.children else account.wall_ns
 
 
 def metered(original: Fetch) -> Fetch:

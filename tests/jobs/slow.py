@@ -18,7 +18,7 @@ from torchvision import transforms
 
 import loadprof
 
-HUGE = (100, 333, 520)
+HUGE = (100, 333, 520, 601)
 
 
 def work(ms):
@@ -150,7 +150,9 @@ def first_rows(samples):
 
 class Uneven(Base):
     def __getitem__(self, index):
-        work(300 if index in HUGE else 0.2)
+        work(0.2)
+        if index in HUGE:
+            sum(range(20_000_000))  # only for the huge ones
         return index
 
 

@@ -15,6 +15,7 @@ from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording import events
 
 _FIRST_EXAMINED, _SPACING = 2, 4  # The second batch, the eighth, the 32nd...
+_MOST_HUNTS = 64
 _WORKERS_COMPARED = 8
 
 
@@ -26,6 +27,7 @@ class Calendar:
         self._move_past(batches_before)
         self.is_first = self._due == _FIRST_EXAMINED
         self.lengths = Lengths()
+        self._hunts = 0
 
     def is_due(self, batches: int) -> bool:
         if batches < self._due:
@@ -33,21 +35,30 @@ class Calendar:
         self._move_past(batches)
         return True
 
+    def may_hunt(self) -> bool:
+        self._hunts += 1
+        return self._hunts <= _MOST_HUNTS
+
     def _move_past(self, batches: int) -> None:
         while self._due <= batches:
             self._due *= _SPACING
 
 
 class Examination:
-    """One batch with its lines timed and its calls looked at. It is too slow to count among the timings."""
+    """One batch with its lines timed and its calls looked at. It is too slow to count among the timings.
 
-    def __init__(self, loader: str, calendar: Calendar, worker: int | None) -> None:
+    A hunt only times lines, in case the batch stalls. It does count, or stalls would seem more common than they are.
+    """
+
+    def __init__(self, loader: str, calendar: Calendar, worker: int | None, is_hunt: bool) -> None:
+        self.is_hunt = is_hunt
+        self.stalls: dict[str, int] = {}  # Their time, by table.
         self._loader, self._calendar, self._is_leader = loader, calendar, not worker
         self._witness, self._event_ns = Witness(), event_cost_ns()
         self._tracers: dict[str, Tracer] = {}
 
     def begin(self, table: str, root: Account) -> None:
-        this_thread.stopwatch.witness = self._witness.saw
+        this_thread.stopwatch.witness = None if self.is_hunt else self._witness.saw
         self._tracers[table] = Tracer(root, self._event_ns)
 
     def pause(self) -> None:
@@ -58,7 +69,12 @@ class Examination:
     @guarded("examining a batch")
     def record(self, samples: int, batch: Any, dataset: Any) -> None:
         for table, tracer in self._tracers.items():
-            tracer.record(self._loader, table, events.ORDINARY)
+            if table not in self.stalls and not self.is_hunt:
+                tracer.record(self._loader, table, events.ORDINARY)
+            elif table in self.stalls and tracer.traced_ns > self.stalls[table] / 2:
+                tracer.record(self._loader, table, events.SLOW)
+        if self.is_hunt:
+            return
         self._witness.record(self._loader, samples, batch, locates=self._is_leader and self._calendar.is_first)
         self._calendar.is_first = False
         if self._is_leader:

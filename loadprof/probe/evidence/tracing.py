@@ -63,6 +63,10 @@ class Tracer:
             self._spans = spans.flatten(self._root, spans.lap_costs_ns()[0], [])
             journal.own_ns += 3 * self._events * self._event_ns
 
+    @property
+    def traced_ns(self) -> int:
+        return sum(span[4] for span in self._spans or ())
+
     @guarded("timing lines")
     def record(self, loader: str, table: str, stratum: int) -> None:
         if self._spans and self._nodes:
