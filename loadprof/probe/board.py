@@ -11,7 +11,6 @@ import os
 import struct
 import sys
 from collections.abc import Iterator
-from operator import itemgetter
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
@@ -88,13 +87,16 @@ class Slot:
 
 
 class Stamped(list[Any]):
-    """Indices that note the time as each is taken, without running a line of Python."""
+    """Indices that note the time as each is taken."""
 
     words: Any
 
     def __iter__(self) -> Iterator[Any]:
-        stamping = map(self.words.__setitem__, range(STAMPS, STAMPS + MOST_INDICES), iter(perf_counter_ns, None))
-        return map(itemgetter(0), zip(super().__iter__(), stamping, strict=False))
+        words, position = self.words, STAMPS
+        for index in super().__iter__():
+            words[position] = perf_counter_ns()
+            position += 1
+            yield index
 
 
 class Board:

@@ -9,6 +9,7 @@ from typing import Any
 from loadprof.probe import spans
 from loadprof.probe.discovery import discover
 from loadprof.probe.evidence.examiner import Calendar
+from loadprof.probe.evidence.sites import user_files
 from loadprof.probe.evidence.tracing import event_cost_ns
 from loadprof.probe.gauge import Gauge, dice
 from loadprof.probe.hooks import Hook, switchboard
@@ -129,4 +130,5 @@ def prepare_for_forks() -> None:
     library_hooks.refresh(in_worker=False)
     spans.lap_costs_ns()
     event_cost_ns()
+    user_files()
     journal.own_ns += thread_time_ns() - started_ns

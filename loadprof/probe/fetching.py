@@ -28,8 +28,8 @@ from loadprof.recording.events import SLOW
 
 Fetch = Callable[[Any, Any], Any]
 
-# Noting when each sample begins takes 0.1 µs.
-_WORTH_STAMPING_NS = 50_000
+# Between two samples the caches are cold, and noting when one begins takes 3 µs.
+_WORTH_STAMPING_NS = 800_000
 _ALWAYS_STAMPED_BATCHES = 8
 
 # Loaders whose dataset iterates another loader. Only a timed call can leave out the inner one's time.
@@ -173,7 +173,7 @@ class FetchMeter:
         words = self.slot.words
         words[USUAL] = self._load.typical_ns + self._collate.typical_ns or words[USUAL] or wall_ns
         self.stamps = self._may_stamp and (
-            self._load.typical_ns > _WORTH_STAMPING_NS * self.samples
+            (self.pacer.period_ns or wall_ns) > _WORTH_STAMPING_NS * self.samples
             or self.schedule.batches < _ALWAYS_STAMPED_BATCHES
             or self.schedule.stalls_matter()
         )

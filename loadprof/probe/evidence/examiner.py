@@ -14,7 +14,7 @@ from loadprof.probe.journal import guarded
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording import events
 
-_FIRST_EXAMINED, _SPACING = 2, 4  # The second batch, the eighth, the 32nd...
+_FIRST_EXAMINED = 2  # Then the 4th, the 16th, the 256th and the 65,536th.
 _MOST_HUNTS = 64
 _WORKERS_COMPARED = 8
 
@@ -41,7 +41,7 @@ class Calendar:
 
     def _move_past(self, batches: int) -> None:
         while self._due <= batches:
-            self._due *= _SPACING
+            self._due *= self._due
 
 
 class Examination:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from itertools import pairwise
+from operator import sub
 from typing import Any
 
-from loadprof.probe.board import BATCHES, COUNT, INDICES, Slot
+from loadprof.probe.board import BATCHES, COUNT, INDICES, STAMPS, Slot
 from loadprof.probe.evidence.arrays import is_a
 from loadprof.probe.journal import guarded, journal
 from loadprof.recording.evidence_events import SamplePath
@@ -31,10 +31,10 @@ class SlowSamples:
 
     @guarded("naming slow samples")
     def look(self, slot: Slot, started_ns: int, ended_ns: int, usual_ns: int, dataset: Any) -> None:
-        stamps = slot.stamps_since(started_ns)
-        if len(stamps) != slot.words[COUNT] or not stamps:
+        stamps = slot.words[STAMPS : STAMPS + slot.words[COUNT]].tolist()
+        times = list(map(sub, (*stamps[1:], ended_ns), stamps))
+        if not stamps or max(times) < SLOW_SAMPLE_NS or min(stamps) < started_ns:
             return
-        times = [after - before for before, after in pairwise((*stamps, ended_ns))]
         usual_ns = sorted(times)[len(times) // 2] if len(times) > 2 else usual_ns
         least_ns = max(SLOW_SAMPLE_NS, _TIMES_THE_USUAL * usual_ns)
         for position, wall_ns in enumerate(times):

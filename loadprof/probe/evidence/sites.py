@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import re
 import sys
@@ -42,7 +43,7 @@ def where_built(class_name: str, neighbours: Collection[str] = ()) -> Site | Non
         text = "".join(linecache.getlines(file)[max(0, line - 1 - _NEARBY_LINES) : line + _NEARBY_LINES])
         return sum(f"{name}(" in text for name in neighbours)
 
-    best = max(_matches(rf"\b{re.escape(class_name)}\(", _user_files()), key=company, default=None)
+    best = max(_matches(rf"\b{re.escape(class_name)}\(", user_files()), key=company, default=None)
     return best and site_at(*best)
 
 
@@ -80,9 +81,9 @@ def _where(holding: Holding | None, pattern: str) -> Site | None:
         return None
     name = (r"self\." if holding.is_attribute else "") + re.escape(holding.name)
     owner = type(holding.holder.value).__name__ if holding.holder else ""
-    starts = dict(_matches(rf"^\s*class {re.escape(owner)}\b", _user_files(), uses_only=False))
-    places = list(_matches(pattern.replace("{name}", name), _user_files()))
-    places = places or list(_matches(pattern.replace("{name}", re.escape(holding.name)), _user_files()))
+    starts = dict(_matches(rf"^\s*class {re.escape(owner)}\b", user_files(), uses_only=False))
+    places = list(_matches(pattern.replace("{name}", name), user_files()))
+    places = places or list(_matches(pattern.replace("{name}", re.escape(holding.name)), user_files()))
     # Other classes may use the same name.
     in_class = [(file, line) for file, line in places if line > starts.get(file, line)]
     return next((site_at(*place) for place in (*in_class, *places)), None)
@@ -96,7 +97,12 @@ def _matches(pattern: str, files: Iterable[str], uses_only: bool = True) -> Iter
                 yield file, number
 
 
-def _user_files() -> list[str]:
+def user_files() -> list[str]:
+    return _user_files(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _user_files(modules: int) -> list[str]:
     # Not getattr, which makes lazy modules import things.
     paths = (object.__getattribute__(module, "__dict__").get("__file__") for module in _modules())
     own = (path for path in paths if isinstance(path, str) and path.endswith(".py") and is_user_file(path))

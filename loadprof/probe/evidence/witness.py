@@ -52,7 +52,7 @@ class Witness:
         elif kind == events.READ and self._calls < _MOST_CALLS:
             self._calls += 1
             self._read(account, args, result)
-        elif kind == events.TRANSFORM and id(account) not in self._library_transforms:
+        elif kind == events.TRANSFORM and account.calls == 1:
             found = (leaf for _, leaf in islice(arrays.leaves(args), 16) if arrays.shape_of(leaf))
             self._inputs.setdefault(name, next(map(arrays.describe, found), ""))
             if args and type(args[0]).__name__ == name and not is_users_class(type(args[0])):
