@@ -197,6 +197,7 @@ class FetchMeter:
             for gauge, account in parts:
                 wall_ns = _wall_ns(account)
                 if was_examined and (not gauge.typical_ns or wall_ns <= gauge.slow_ns):  # Every stall is recorded.
+                    gauge.left_out += weight
                     continue
                 (self._detailer.record if self._detailed else Gauge.record)(gauge, account, self.samples, weight)
                 if gauge.stratum == SLOW:

@@ -62,6 +62,7 @@ class Gauge:
         self.stratum = FIRST
         self.slow_ns = _SLOW_NS
         self.stalled_ns = 0
+        self.left_out = 0  # Calls that the next ordinary one stands for as well.
         self._rows = journal.table(loader, table)
         self._epoch = epoch
         self._idles = table == "handoff"  # Its long calls are no stalls.
@@ -107,6 +108,8 @@ class Gauge:
         self.slow_ns = max(_SLOW_NS, _SLOW_FACTOR * self.typical_ns)
         if self.stratum == SLOW:
             self.stalled_ns += wall_ns
+        elif self.stratum == ORDINARY:
+            weight, self.left_out = weight + self.left_out, 0
         head = (self._epoch, self.stratum, weight, samples, self._started_ns)
         self._rows.extend((*head, wall_ns, account.queued_ns, account.blocked_ns))
         journal.own_ns += min(perf_counter_ns() - now_ns, _PREEMPTED_NS)
