@@ -49,8 +49,7 @@ def waits_for_storage(lag: Lag) -> bool:
 def _per_sample_overhead(lag: Lag) -> Cause | None:
     fetch = lag.measured.work.fetch
     calls_ns = float(sum(split[CPU] for place, split in fetch.items() if place.stage not in ("collate", "ipc")))
-    is_row_by_row = lag.report.style != "iterable" or lag.report.batch_size
-    if calls_ns > _TINY_SAMPLE_NS or not is_row_by_row or not lag.report.batch_size or lag.batch_size < _FEWEST_ROWS:
+    if calls_ns > _TINY_SAMPLE_NS or not lag.report.batch_size or lag.batch_size < _FEWEST_ROWS:
         return None
     if lag.report.style == "batched map" and lag.report.dataset != "Subset":
         return None

@@ -95,10 +95,10 @@ def _unpicklable(subject: Subject) -> Iterator[Finding]:
 
 
 def _out_of_shared_memory(job: Job, subject: Subject) -> list[Finding]:
-    machine, settings = job.report.machine, subject.settings
+    machine = job.report.machine
     ipc = subject.report.ipc if subject.report else None
     each = ipc.shared_bytes_per_batch if ipc else None
-    needed = each and each * (settings.workers * (settings.prefetch or 1) + 1)
+    needed = each and each * subject.batches_in_flight
     is_tight = max(needed or 0, machine.shm_peak_bytes or 0) > (machine.shm_total_bytes or float("inf")) / 2
     bus_error = any(_SIGNAL_NAMES.get(death.signal) == "SIGBUS" for death in subject.all(events.Death))
     if not any(failure.out_of_shared_memory for failure in subject.all(events.Failure)) and not (
@@ -228,9 +228,9 @@ def _batches_by_epoch(subject: Subject) -> Counter[int]:
     """A rank that was killed has not written its last batches down, but its workers had posted them."""
     batches = subject.data.tables["batches"]
     delivered = Counter(map(int, batches["epoch"][batches["samples"] != 0]))
-    delivered.update(dict.fromkeys(finished := _finished_epochs(subject), 0))
+    finished = _finished_epochs(subject)
+    delivered.update(dict.fromkeys(finished, 0))  # An epoch may have had no batch.
     fetched: Counter[int] = Counter()
-    # A stream's last batch in each worker may be one that is dropped.
     for progress in {progress.pid: progress for progress in subject.all(Progress)}.values():
         fetched[progress.epoch] += progress.batches * (progress.epoch not in finished)
     for epoch, number in fetched.items():

@@ -195,10 +195,10 @@ def _leaked_workers(job: Job, subjects: list[Subject]) -> Finding | None:
 
 
 def _shared_memory_limit(job: Job, subject: Subject) -> Finding | None:
-    ipc, settings, total = subject.report and subject.report.ipc, subject.settings, job.report.machine.shm_total_bytes
+    ipc, total = subject.report and subject.report.ipc, job.report.machine.shm_total_bytes
     if not ipc or not ipc.shared_bytes_per_batch or not total:
         return None
-    batches = (settings.workers * (settings.prefetch or 1) + 1) * job.ranks_beside(subject)
+    batches = subject.batches_in_flight * job.ranks_beside(subject)
     needed = batches * ipc.shared_bytes_per_batch
     if needed < 0.85 * total:
         return None

@@ -47,6 +47,10 @@ class Subject:
         return self.began.stream_at if self.began else None
 
     @property
+    def batches_in_flight(self) -> int:
+        return self.settings.workers * (self.settings.prefetch or 1) + 1
+
+    @property
     def share_of_job(self) -> float:
         return (self.report.lost_share_of_job or 0) if self.report else 0
 

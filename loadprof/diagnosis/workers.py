@@ -67,7 +67,7 @@ def _too_few(lag: Lag) -> Cause | None:
 def _contention(lag: Lag) -> Cause | None:
     """Only where the job does it to itself."""
     cpus, machine, workers = _cpus(lag), lag.job.machine, lag.workers
-    if not cpus or not machine or not workers:
+    if not cpus or not machine or not workers or not is_crowded(lag):
         return None
     masks = {(last.first_cpu, last.cpus) for worker in lag.subject.data.workers for last in lag.job.levels[worker][-1:]}
     usable, given = sum(size for _, size in masks), max(machine.launcher_cpus or 0, machine.affinity_cpus or 0)
@@ -77,8 +77,6 @@ def _contention(lag: Lag) -> Cause | None:
     lost_ns, ceiling_ns, site = float(lag.fetch[QUEUED]), 0.0, None
     # Workers that wait for storage leave their CPU to others.
     enough = max(1, round(cpus * (1 + lag.fetch[BLOCKED] / (lag.fetch[CPU] or 1))))
-    if not is_crowded(lag):
-        return None
     if masks and usable < min(workers, given):
         why = f"{count(workers, 'worker')} are confined to {count(usable, 'CPU')} of the {given} that the job was given"
         fix = (

@@ -13,7 +13,7 @@ from loadprof.probe.evidence.sites import user_files
 from loadprof.probe.evidence.tracing import event_cost_ns
 from loadprof.probe.gauge import Gauge, dice
 from loadprof.probe.hooks import Hook, switchboard
-from loadprof.probe.journal import guarded, journal
+from loadprof.probe.journal import guarded, journal, own_time
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording import events
@@ -126,9 +126,8 @@ class Detailer:
 @guarded("timing transforms and decoders")
 def prepare_for_forks() -> None:
     """What each worker would otherwise work out for itself, in every epoch."""
-    started_ns = thread_time_ns()
-    library_hooks.refresh(in_worker=False)
-    spans.lap_costs_ns()
-    event_cost_ns()
-    user_files()
-    journal.own_ns += thread_time_ns() - started_ns
+    with own_time():
+        library_hooks.refresh(in_worker=False)
+        spans.lap_costs_ns()
+        event_cost_ns()
+        user_files()

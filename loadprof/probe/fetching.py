@@ -20,7 +20,7 @@ from loadprof.probe.evidence.pauses import watch_pauses
 from loadprof.probe.evidence.samples import SLOW_SAMPLE_NS, SlowSamples, goes_index_by_index
 from loadprof.probe.failures import hide_own_frames, record_failure
 from loadprof.probe.gauge import Gauge, Pacer
-from loadprof.probe.journal import journal
+from loadprof.probe.journal import journal, own_time
 from loadprof.probe.stacks import offer_stacks
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.probe.tag import Tag
@@ -93,14 +93,14 @@ class FetchMeter:
             self.slot.words[STARTED] = 0
 
     def _prepare_evidence(self, dataset: Any) -> None:
-        started_ns, tag = thread_time_ns(), self._tag
+        tag = self._tag
         self.stamps = self._may_stamp = self.counts_indices and self._batched and goes_index_by_index(dataset)
         if self.epoch < EARLY_EPOCHS:
-            self.opening = Opening(
-                self._loader, self._worker, self.epoch, not self.counts_indices, tag.compares_samples
-            )
-            self.opening.begin(dataset, self.collate_function)
-        journal.own_ns += thread_time_ns() - started_ns
+            with own_time():
+                self.opening = Opening(
+                    self._loader, self._worker, self.epoch, not self.counts_indices, tag.compares_samples
+                )
+                self.opening.begin(dataset, self.collate_function)
         # The last to be forked: what the others share changes as more arrive.
         if tag.may_copy_on_read and tag.seats and self._worker == tag.seats.slots - 1 and not self._copying:
             self._copying = Copying(self._loader, self.epoch)
@@ -121,9 +121,8 @@ class FetchMeter:
         if is_timed:
             self._loaded = self._load.stop()
         if self.opening:
-            started_ns = thread_time_ns()
-            self.opening.loaded(samples if self._batched and type(samples) is list else [samples])
-            journal.own_ns += thread_time_ns() - started_ns
+            with own_time():
+                self.opening.loaded(samples if self._batched and type(samples) is list else [samples])
         if is_timed:
             self._start(self._collate, None)
 
@@ -157,9 +156,8 @@ class FetchMeter:
         self.samples = self.samples or count_samples(batch)
         self._record_parts(parts, weight)
         if examination:
-            started_ns = thread_time_ns()
-            examination.record(self.samples, batch, fetcher.dataset)
-            journal.own_ns += thread_time_ns() - started_ns
+            with own_time():
+                examination.record(self.samples, batch, fetcher.dataset)
         self._adjust(sum(_wall_ns(account) for _, account in parts))
         if self.sender:
             self.sender.expect(batch, self.samples, weight)

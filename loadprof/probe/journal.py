@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing.util
 import os
@@ -12,7 +13,7 @@ import threading
 import traceback
 from array import array
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter_ns, thread_time_ns
 from typing import Any, ParamSpec, TypeVar
 
@@ -113,6 +114,14 @@ class Journal:
 
 
 journal = Journal()
+
+
+@contextlib.contextmanager
+def own_time() -> Iterator[None]:
+    """Counts the block's CPU time as loadprof's overhead."""
+    started_ns = thread_time_ns()
+    yield
+    journal.own_ns += thread_time_ns() - started_ns
 
 
 def at_exit(action: Callable[[], None]) -> None:

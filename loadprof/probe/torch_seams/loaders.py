@@ -6,7 +6,7 @@ import inspect
 import multiprocessing
 import os
 import sys
-from time import perf_counter_ns, thread_time_ns
+from time import perf_counter_ns
 from typing import Any
 
 from loadprof.probe import board
@@ -22,7 +22,7 @@ from loadprof.probe.evidence.starting import Herald
 from loadprof.probe.failures import hide_own_frames
 from loadprof.probe.hooks import Function
 from loadprof.probe.identity import LoaderState, registry
-from loadprof.probe.journal import guarded, journal
+from loadprof.probe.journal import guarded, journal, own_time
 from loadprof.probe.overrides import override
 from loadprof.probe.tag import Tag
 from loadprof.probe.torch_seams import running
@@ -98,9 +98,8 @@ def begin_pass(iterator: Any, loader: Any) -> Pass | None:
         prepare_for_forks()
     current = iterator._loadprof = Pass(state)
     if not session.options.is_deep:
-        started_ns = thread_time_ns()
-        _gather_evidence(loader, current, forks=settings["start_method"] == "fork")
-        journal.own_ns += thread_time_ns() - started_ns
+        with own_time():
+            _gather_evidence(loader, current, forks=settings["start_method"] == "fork")
     running.add(iterator)
     return current
 
