@@ -48,5 +48,11 @@ def duration(seconds: float | None) -> str:
     return f"{number(seconds)} s" if seconds >= 0.9995 else f"{number(seconds * 1000)} ms"
 
 
+def clock(seconds: float) -> str:
+    """A moment in a run."""
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
 def speedup(ratio: float) -> str:
     return f"{ratio:.0f}x" if ratio >= 9.95 else f"{ratio:.{1 if ratio >= 1.15 else 2}f}x"

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -92,6 +93,17 @@ def shell(tmp_path):
 @pytest.fixture(scope="module")
 def module_shell(tmp_path_factory):
     return Shell(tmp_path_factory.mktemp("module"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program and not os.environ.get("LOADPROF_NEEDS_ALL"):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
 
 
 def save_image(path, mode="RGB", kind="JPEG", size=(96, 64)):

@@ -6,7 +6,7 @@ import shutil
 
 from hypothesis import strategies as st
 
-from loadprof.api import runs
+from loadprof.api import runs, saving
 from loadprof.errors import LoadprofError
 from loadprof.recording.reader import decode, read_recording
 from loadprof.report.json_report import render_json
@@ -17,8 +17,10 @@ json_values = st.recursive(
 
 
 def check_damaged(run, tmp_path_factory, data):
-    copy = shutil.copytree(run, tmp_path_factory.mktemp("damaged") / "run")
-    for path in data.draw(st.lists(st.sampled_from(sorted(copy.glob("recording/*.jsonl"))), max_size=3)):
+    copy = tmp_path_factory.getbasetemp() / "damaged"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(run / "recording", copy / "recording")
+    for path in data.draw(st.lists(st.sampled_from(sorted(copy.rglob("*.jsonl"))), max_size=3)):
         lines = path.read_bytes().splitlines(keepends=True) or [b""]
         at = data.draw(st.integers(0, 999)) % len(lines)
         damage = data.draw(st.sampled_from(["cut", "drop", "field"]))
@@ -32,11 +34,13 @@ def check_damaged(run, tmp_path_factory, data):
             lines[at] = json.dumps(fields).encode() + b"\n"
         path.write_bytes(b"".join(lines))
     try:
-        report = runs.report_of(recording := read_recording(copy))
+        opened = runs.open_run(read_recording(copy))
     except LoadprofError as error:
         assert "Upgrade loadprof" in str(error)
     else:
+        report = opened.report
         assert json.loads(render_json(report))["schema"] == 1
-        runs.save_files(recording, report)
+        saving.save_files(opened)
         if not runs.is_empty(report):
             runs.show(report, io.StringIO())
+            assert saving.rendered(opened, ".md").startswith("## loadprof")

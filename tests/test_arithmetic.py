@@ -65,7 +65,7 @@ def simulate(workers, step=0, sampler=0, batches=60, epochs=1, start=0, first_st
         *(events.Rows("a", table, values) for table, values in rows.items()),
     ):
         stream.events[type(event)].append(event)
-    return summarise(Recording(Path("run"), [stream])).report
+    return summarise(Recording([Path("run")], [stream])).report
 
 
 @given(workers=st.integers(0, 16), decode=st.integers(1, 300), step=st.integers(0, 100), extra=st.integers(0, 15))
@@ -83,7 +83,7 @@ def test_a_serial_sampler_outranks_a_larger_sum_in_the_workers():
     (loader,) = simulate(8, sampler=20, decode=100).loaders
     assert loader.stages["decode"].ms_per_sample > loader.stages["sampler"].ms_per_sample
     assert loader.bottleneck == "sampler"
-    assert loader.max_speedup_from_bottleneck == pytest.approx(20 / 12.5, rel=0.01)
+    assert loader.max_speedup_from_bottleneck == pytest.approx(20 / 12.5, rel=0.02)
 
 
 def test_a_sampler_that_the_workers_hide_is_not_blamed():

@@ -162,7 +162,7 @@ def test_an_early_end_still_gives_the_report(shell, ending):
         attach = shell.start(*LOADPROF, "attach", process.pid, "--seconds", 200)
         while not psutil.Process(attach.pid).children():
             time.sleep(0.05)
-        time.sleep(2)
+        time.sleep(5)  # A verdict needs ten looks at the consumer, which gets about seven a second.
         spies = psutil.Process(attach.pid).children()
         os.killpg(*((attach.pid, signal.SIGINT) if ending == "Ctrl-C" else (process.pid, signal.SIGKILL)))
         result = shell.finish(attach)
@@ -179,6 +179,19 @@ def test_what_cannot_be_attached_to_gets_one_message(shell):
     results["no running process"] = shell.loadprof("attach", other.pid)
     for message, result in results.items():
         assert (result.status, message in result.err, result.err.count("\n"), result.run) == (1, True, 1, None)
+
+
+@given(st.data())
+def test_py_spys_output_with_any_one_value_changed_gives_whole_frames_or_none(data):
+    frame = {"file": "train.py", "line": 3, "name": "step"}
+    profile = {"name": 'Thread 1 "MainThread"', "samples": [[0], [0, 0]]}
+    document = {"shared": {"frames": [frame]}, "profiles": [profile]}
+    assert sum(parse_speedscope(json.dumps(document).encode(), 1)[0].stacks.values()) == 2
+    part = data.draw(st.sampled_from([frame, profile, document]))
+    values = st.none() | st.integers() | st.floats() | st.text()
+    part[data.draw(st.sampled_from(sorted(part)))] = data.draw(values | st.lists(values | st.lists(values)))
+    for thread in parse_speedscope(json.dumps(document).encode(), 1):
+        assert {tuple(map(type, frame)) for stack in thread.stacks for frame in stack} <= {(str, int, str)}
 
 
 FIELDS = st.sampled_from(["shared", "frames", "profiles", "name", "file", "line", "samples"])

@@ -23,7 +23,7 @@ from loadprof.workloads.training import Trainer
 
 MXNET = Path(__file__).parent.parent / ".venv-mxnet/bin/python"
 needs_mxnet = pytest.mark.skipif(
-    not MXNET.exists() and not os.environ.get("LOADPROF_NEEDS_MXNET"), reason="run `make mxnet`"
+    not MXNET.exists() and not os.environ.get("LOADPROF_NEEDS_ALL"), reason="run `make mxnet`"
 )
 
 

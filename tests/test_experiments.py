@@ -26,7 +26,7 @@ def recording_of(*recorded):
     stream = Stream()
     for event in recorded:
         stream.events[type(event)].append(event)
-    return Recording(Path(), [stream])
+    return Recording([Path()], [stream])
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_a_sweep_goes_on_past_points_that_fail_or_would_not_fit(swept):
 def test_a_sweep_leaves_a_table_a_plot_and_a_report(swept, module_shell):
     with (swept.run / "rows.csv").open(newline="") as table:
         assert [row["status"] for row in csv.DictReader(table)] == [row["status"] for row in swept.report["rows"]]
-    assert str(swept.report["rows"][0]["samples_per_s"])[:8] in (swept.run / "plot.html").read_text()
+    assert str(swept.report["rows"][0]["samples_per_s"])[:8] in (swept.run / "report.html").read_text()
     assert module_shell.loadprof("report").out in swept.err
 
 
@@ -111,7 +111,7 @@ def test_placement_on_a_cpu_says_so(placed):
     for row in report["rows"]:
         assert row["workers_net_ms"] == pytest.approx(row["workers_ms"] - report["baseline_ms"])
     assert "No GPU was used" in report["verdict"]
-    assert "batched on the CPU" in (placed.run / "plot.html").read_text()
+    assert "batched on the CPU" in (placed.run / "report.html").read_text()
 
 
 def test_placement_moves_a_pipelines_own_transforms(shell):

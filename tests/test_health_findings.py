@@ -22,8 +22,8 @@ def line(finding):
     return finding["location"]["line"]
 
 
-def start(shell, name):
-    return shell.start(*LOADPROF, "run", "--", sys.executable, JOBS / "broken.py", name)
+def start(shell, name, *launcher):
+    return shell.start(*LOADPROF, "run", "--", sys.executable, *launcher, JOBS / "broken.py", name)
 
 
 @pytest.fixture(scope="module")
@@ -117,14 +117,15 @@ def test_a_crash_names_the_worker_the_signal_the_samples_and_the_memory(shell):
     assert evidence["rss_bytes"] > 10_000_000
 
 
-def test_a_schedulers_sigterm_says_where_the_workers_were(shell):
-    process = start(shell, "endless")
+@pytest.mark.parametrize(("launcher", "status"), [([], 143), (["-m", "torch.distributed.run", "--standalone"], 1)])
+def test_a_schedulers_sigterm_says_where_the_workers_were(shell, launcher, status):
+    process = start(shell, "endless", *launcher)
     while not (shell.folder / "reached").exists():
         time.sleep(0.02)
     os.killpg(process.pid, signal.SIGTERM)
     result = shell.finish(process)
     (only,) = health(result.report)
-    assert (result.status, only["id"], only["evidence"]["signal"]) == (143, "worker-died", "SIGTERM")
+    assert (result.status, only["id"], only["evidence"]["signal"]) == (status, "worker-died", "SIGTERM")
     assert len(only["evidence"]["indices"]) == 8
 
 

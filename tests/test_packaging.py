@@ -41,7 +41,9 @@ def test_it_installs_and_runs(shell, form):
     shutil.rmtree(source)
     assert "/env/" in shell.run(python, "-c", "import loadprof; print(loadprof.__file__)").out
     save_image(shell.folder / "photos/a.jpg")
-    assert shell.run(python.with_name("loadprof"), "run", "photos", "--batches", "4").loader["samples"] == 256
+    result = shell.run(python.with_name("loadprof"), "run", "photos", "--batches", "4")
+    assert result.loader["samples"] == 256
+    assert "Plotly.react" in (result.run / "report.html").read_text()
 
 
 def test_the_command_may_use_an_interpreter_without_loadprof(shell):

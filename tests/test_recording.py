@@ -19,7 +19,7 @@ from loadprof.report.json_report import render_json
 
 
 def report_of(run):
-    return runs.report_of(read_recording(run))
+    return runs.open_run(read_recording(run)).report
 
 
 @pytest.fixture(scope="module", params=["run", "lines", "calls", "trace"])
@@ -85,6 +85,18 @@ def test_a_secret_on_the_command_line_is_in_no_file(run):
         ["-c", "python train.py --password hunter2"],
         ['{"secret": "hunter2"}'],
         ["Authorization: Bearer hunter2"],
+        ["--header", "Authorization: Basic hunter2"],
+        ["--password=two words hunter2"],
+        ["--db-pass", "hunter2"],
+        ["--aws-access-key-id", "hunter2"],
+        ["-u", "me:hunter2"],
+        ["--opts", "DATA.PASSWORD", "hunter2"],
+        ["pipe:curl -u me:hunter2 https://example.com/0.tar"],
+        ["--header", "Cookie: session=hunter2"],
+        ["--query", "sv=1&sig=hunter2"],
+        ["postgres://me:a/b@hunter2@example.com/db"],
+        ["https://hooks.example.com/services/T0/hunter2"],
+        ["eyJhbGciOiJIUzI1NiJ9.e30.hunter2"],
     ],
 )
 def test_secrets_are_redacted(words):
@@ -92,11 +104,51 @@ def test_secrets_are_redacted(words):
 
 
 def test_ordinary_options_are_not_redacted():
-    words = ["python", "train.py", "--tokenizer", "gpt2", "--max-tokens=5", "--lr", "0.1"]
+    words = [
+        "python",
+        "-u",
+        "train.py",
+        "--tokenizer",
+        "gpt2",
+        "--max-tokens=5",
+        "--lr",
+        "0.1",
+        "--eos_token",
+        "end",
+        "server.key",
+        "next",
+        "--bypass",
+        "1",
+        "--path",
+        "http://a:80/b@c",
+    ]
     assert redact_command(words) == " ".join(words)
 
 
-def test_source_keeps_its_code_and_loses_its_secrets():
-    ordinary = 'rows = sorted(rows, key=len)[row["key"] == "a"]'
-    assert redact_source(ordinary) == ordinary
-    assert "hunter2" not in redact_source('connect(password="hunter2hunter2", url="https://me:hunter2@example.com")')
+@pytest.mark.parametrize(
+    "line",
+    [
+        'rows = sorted(rows, key=len)[row["key"] == "a"]',
+        'read(key="image", pad_token="<pad>", password=password, user="me")',
+        'connect(f"host=h password={password}")',
+    ],
+)
+def test_source_keeps_its_code(line):
+    assert redact_source(line) == line
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'connect(password="hunter2", url="https://me:hunter2@example.com")',
+        'os.environ["HF_TOKEN"] = "hunter2"',
+        'os.environ.get("API_KEY", "hunter2")',
+        "password: str = 'hunter2'",
+        'get(url, auth=("admin", "hunter2"))',
+        'connect("host=h password=hunter2")',
+        'headers = {"Authorization": "Bearer hunter2"}',
+    ],
+)
+def test_source_loses_its_secrets(line):
+    assert "hunter2" not in redact_source(line)
+    assert redact_source(line)[-1] in (line[-1], '"')

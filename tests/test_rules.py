@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loadprof.analysis.line_shares import hottest
+from loadprof.analysis.overlaps import covered_ns
 from loadprof.diagnosis.growth import steady_rise
 from loadprof.diagnosis.names import IDS
-from loadprof.diagnosis.stalls import covered_ns
 from loadprof.diagnosis.wrong_data import overlap_of
 from loadprof.probe.board import STARTED, Slot, Stamped
 from loadprof.probe.stacks import parse_stack

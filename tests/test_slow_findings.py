@@ -34,6 +34,7 @@ def warnings_for(result, dataset):
         ("transfer", "Views", "large-transfer", "# a view"),
         ("stalls", "Garbage", "gc-pauses", "# the collector walks these"),
         ("restarts", "Short", "worker-restarts", "# built here"),
+        ("accumulates", "Distant", "shallow-prefetch", "# too few ahead"),
         pytest.param("none", "Busy", "no-workers", "# built here", marks=needs_two_cpus),
     ],
 )
@@ -57,6 +58,13 @@ def test_evidence_is_what_was_there(run):
     (field,) = evidence("transfer", "Views")["fields"]
     assert (field["field"], field["bytes"], field["bytes_sent"]) == ("batch.frames", 64, 20_000_000)
     assert evidence("restarts", "Short")["init_s"] >= 0.3
+
+
+def test_the_suggested_prefetch_ends_the_wait_of_gradient_accumulation(run):
+    before, after = run("accumulates"), run("accumulates with room")
+    assert "Set prefetch_factor=8." in before.err
+    assert "Next: loadprof run --prefetch 8 -- " in before.err
+    assert (before.loader["bottleneck"], after.loader["bottleneck"], after.report["findings"]) == ("read", "none", [])
 
 
 def test_a_request_leaves_only_its_host_in_the_recording(run):

@@ -15,7 +15,17 @@ import numpy as np
 from loadprof.analysis import resources
 from loadprof.analysis.breakdown import stages_and_operations
 from loadprof.analysis.gaps import Gaps
-from loadprof.analysis.results import KEEPS_UP, HotLine, LoaderReport, Overhead, Report, Time
+from loadprof.analysis.results import (
+    HOST_WAIT,
+    KEEPS_UP,
+    MOST_HOT_LINES,
+    RELAYED_WAIT,
+    HotLine,
+    LoaderReport,
+    Overhead,
+    Report,
+    Time,
+)
 from loadprof.analysis.run_info import notes_of, run_info
 from loadprof.analysis.sampled_work import Sample, families_of, mean_workers, samples_of, share_of, work_of
 from loadprof.analysis.throughput import Throughput
@@ -24,7 +34,6 @@ from loadprof.recording import events
 from loadprof.recording.reader import Recording
 
 _FEWEST_ROUNDS = 10
-_MOST_HOT_LINES = 20
 _NO_TIMES: dict[str, Any] = {field.name: None for field in fields(Time) if field.name != "share"}
 _IN_NEXT = (events.NEXT, events.SAMPLER, events.RECEIVE, events.FETCH, events.COLLATE)
 
@@ -63,9 +72,22 @@ def _loader(
         "rank": consumer.rank,
         "workers": int(at_once),
         "stages": dict.fromkeys(events.STAGES, Time()),
-        **{name: [] for name in ("operations", "inner_loaders", "hot_lines")},
+        **{
+            name: []
+            for name in (
+                "operations",
+                "inner_loaders",
+                "hot_lines",
+                "phases",
+                "timeline",
+                "longest_waits",
+                "slowest_samples",
+            )
+        },
         "prefetched_by_thread": consumer.is_prefetched,
-        "processes": resources.processes_of(pids, looks),
+        "processes": [
+            resources.usage_of(worker, own, [looks.get(pid, []) for pid in own]) for worker, own in pids.items()
+        ],
     }
     if consumer.rounds:
         known.update(_from_stacks(consumer, workers, at_once, looks, seconds))
@@ -100,6 +122,7 @@ def _from_stacks(
     return {
         **verdict_fields(verdict),
         "wait_share": waiting / (1 - gap) if gap < 1 else None,
+        "wait_kind": RELAYED_WAIT if consumer.is_prefetched else HOST_WAIT,
         "lost_s": verdict and verdict.lost_share * seconds,
         "lost_share_of_job": verdict and verdict.lost_share,
         "stages": {stage: Time(share=time.share or None) for stage, time in stages.items()},
@@ -137,4 +160,4 @@ def _hot_lines(samples: list[Sample]) -> list[HotLine]:
         HotLine(file, line, function, source, max(shares, key=shares.__getitem__), sum(shares.values()) / total)
         for (file, line, function, source), shares in stages.items()
     ]
-    return sorted(lines, key=lambda line: -line.share)[:_MOST_HOT_LINES]
+    return sorted(lines, key=lambda line: -line.share)[:MOST_HOT_LINES]

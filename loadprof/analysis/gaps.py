@@ -22,6 +22,13 @@ class Gaps:
     sampler_ns: float
     epoch_samples: float
 
+    def parts_ns(self) -> tuple[float, float, float]:
+        """Starting workers, the sampler, and the first batch making its way through an empty pipeline."""
+        gap_ns = self.gap_ns or 0.0
+        startup_ns = 0.0 if self.startup is None else min(gap_ns, float(self.startup.sum()))
+        sampler_ns = min(gap_ns - startup_ns, self.sampler_ns)
+        return startup_ns, sampler_ns, gap_ns - startup_ns - sampler_ns
+
 
 def startup_waits(timeline: Timeline, ready: Table, pickles: Table) -> Array:
     """For each batch, how its wait divides until its worker was ready to fetch: on a CPU, queued, blocked."""
@@ -52,6 +59,8 @@ def measure_gaps(data: LoaderData, timeline: Timeline, throughput: Throughput, w
     epochs, firsts = np.unique(timeline.epoch, return_index=True)
     first, later = epochs[0], epochs[1:]
     samples = np.add.reduceat(timeline.samples, firsts)
+    folded = data.tables["folded"].where(np.isin(data.tables["folded"]["epoch"], epochs))
+    np.add.at(samples, np.searchsorted(epochs, folded["epoch"]), folded["samples"].clip(min=0))
     has_workers = data.settings.workers > 0
 
     def startup_in(chosen: Array) -> Split:

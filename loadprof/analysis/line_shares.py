@@ -8,7 +8,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from loadprof.analysis.attribution import Costs, Place, blocked_as_read, new_costs, place_of
+from loadprof.analysis.results import MOST_HOT_LINES, HotLine
 from loadprof.analysis.split import BLOCKED, CPU
+from loadprof.analysis.work import Work
 from loadprof.recording import events
 from loadprof.recording.evidence_events import Site, Traced
 
@@ -55,6 +57,24 @@ def _add(trace: Traced, seen: dict[Stack, Costs]) -> None:
         place, stack = place_of(kind, name, outer), stacks[int(name)] if kind == events.LINE else stack
         spans.append((place, stack))
         seen[stack][place] += np.array([wall_ns - queued_ns - blocked_ns, queued_ns, blocked_ns]).clip(min=0)
+
+
+def hot_lines(traces: list[Traced], work: Work) -> list[HotLine]:
+    """Time goes to the innermost line of the user's. Shares are of all the loader's time."""
+    shares = LineShares((trace for trace in traces if trace.stratum == events.ORDINARY), work.pools_work)
+    costs = work.all_costs()
+    whole_ns = float(sum(split.sum() for split in costs.values())) or 1
+    lines: dict[Site, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for place, split in costs.items():
+        # A stall may be on a line that ordinary batches hardly run.
+        for stack, ns in shares.spread({place: float(split.sum() - np.sum(work.stalled.get(place, 0)))}).items():
+            if stack and ns > 0:
+                lines[stack[-1]][place.stage] += ns / whole_ns
+    found = [
+        HotLine(file, line, None, text, max(stages, key=stages.__getitem__), sum(stages.values()))
+        for (file, line, text), stages in lines.items()
+    ]
+    return sorted(found, key=lambda line: -line.share)[:MOST_HOT_LINES]
 
 
 def hottest(costs: ByStack) -> tuple[Site | None, float]:

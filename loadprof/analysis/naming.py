@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 
-from loadprof.recording.events import Loader
+from loadprof.recording.events import SANITY_CHECK, TRAINING, Loader
 
 
-def name_loaders(loaders: Iterable[Loader], unnamed: str) -> dict[str, str]:
+def name_loaders(loaders: Iterable[Loader], unnamed: str, roles: Mapping[str, str] | None = None) -> dict[str, str]:
     """By key. `unnamed` is for loaders that loadprof built itself."""
+    roles = roles or {}
     groups: dict[tuple[int, str], list[Loader]] = defaultdict(list)
     for loader in loaders:
-        groups[loader.rank, _short(loader.sites[0]) if loader.sites else unnamed].append(loader)
+        name = _short(loader.sites[0]) if loader.sites else unnamed
+        is_check = roles.get(loader.loader) == SANITY_CHECK
+        groups[loader.rank, f"{name} ({SANITY_CHECK})" if is_check else name].append(loader)
+    for (rank, name), namesakes in list(groups.items()):
+        if len({roles.get(loader.loader) for loader in namesakes}) > 1:
+            for loader in groups.pop((rank, name)):
+                role = roles.get(loader.loader, TRAINING)
+                groups[rank, name if role == TRAINING else f"{name} ({role})"].append(loader)
     names = {}
     for (_, name), namesakes in groups.items():
         # Loaders from one helper function differ in the line that called it.

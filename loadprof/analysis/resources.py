@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect, insort
 from collections import defaultdict
 from itertools import pairwise
+from operator import attrgetter
+from pathlib import Path
 
 from loadprof.analysis.loader_data import LoaderData
 from loadprof.analysis.results import MachineReport, Overhead, ProcessUsage
@@ -11,6 +14,7 @@ from loadprof.recording import events
 from loadprof.recording.reader import Recording
 
 UsageByPid = dict[int, list[events.Usage]]
+Looks = dict[events.Process, list[events.Usage]]
 _Step = tuple[events.Usage, events.Usage]
 
 _COUNTERS = ("read_bytes", "storage_read_bytes", "write_bytes", "read_calls", "write_calls")
@@ -24,19 +28,29 @@ def usage_by_pid(recording: Recording) -> UsageByPid:
     return dict(looks)
 
 
-def pids_of(data: LoaderData) -> dict[int | None, list[int]]:
-    """By worker number, and None for the consumer."""
-    pids: dict[int | None, list[int]] = {None: [data.consumer.pid] if data.consumer else []}
-    for process in sorted(data.workers, key=lambda process: process.worker or 0):
-        pids.setdefault(process.worker, []).append(process.pid)
-    return pids
+def usage_by_process(recording: Recording) -> Looks:
+    """Process ids repeat on other hosts, and in a long run on the same one."""
+    owners: dict[tuple[Path, str, int], list[events.Process]] = defaultdict(list)
+    for stream in recording.streams:
+        if process := stream.first(events.Process):
+            insort(owners[stream.folder, process.host, process.pid], process, key=attrgetter("opened_ns"))
+    looks: Looks = defaultdict(list)
+    for stream in recording.streams:
+        machine = stream.first(events.Machine)
+        for usage in stream.all(events.Usage) if machine else []:
+            if found := machine and owners.get((stream.folder, machine.host, usage.pid)):
+                looks[found[max(0, bisect(found, usage.at_ns, key=attrgetter("opened_ns")) - 1)]].append(usage)
+    return dict(looks)
 
 
-def processes_of(pids: dict[int | None, list[int]], looks: UsageByPid) -> list[ProcessUsage]:
-    return [_usage(worker, own, [looks[pid] for pid in own if pid in looks]) for worker, own in pids.items()]
+def processes_of(data: LoaderData, looks: Looks) -> list[ProcessUsage]:
+    return [
+        usage_of(worker, [process.pid for process in own], [looks.get(process, []) for process in own])
+        for worker, own in data.processes().items()
+    ]
 
 
-def _usage(worker: int | None, pids: list[int], lives: list[list[events.Usage]]) -> ProcessUsage:
+def usage_of(worker: int | None, pids: list[int], lives: list[list[events.Usage]]) -> ProcessUsage:
     """Counters are growth between the first and last look, which leaves out imports. Levels are peaks."""
 
     steps = [step for life in lives for step in pairwise(life)]
@@ -80,17 +94,21 @@ def page_cache_share(processes: list[ProcessUsage]) -> float | None:
     return max(0.0, 1 - sum(stored for _, stored in counted) / sum(read for read, _ in counted))
 
 
-def machine_of(recording: Recording) -> MachineReport:
-    machine = recording.first(events.Machine)
+def machine_of(recording: Recording, machine: events.Machine | None = None) -> MachineReport:
+    """By default the first."""
+    machine = machine or recording.first(events.Machine)
     if machine is None:
         return MachineReport()
+    streams = [stream for stream in recording.streams if machine in stream.all(events.Machine)]
     return MachineReport(
         cpus=machine.cpus,
         allowed_cpus=machine.allowed_cpus,
         affinity_cpus=machine.affinity_cpus,
         quota_cpus=machine.quota_cpus,
         shm_total_bytes=machine.shm_total_bytes,
-        shm_peak_bytes=max((look.used_bytes for look in recording.all(events.SharedMemory)), default=None),
+        shm_peak_bytes=max(
+            (look.used_bytes for stream in streams for look in stream.all(events.SharedMemory)), default=None
+        ),
     )
 
 

@@ -9,6 +9,8 @@ from loadprof.recording.events import Trained
 
 SCHEMA = 1
 KEEPS_UP = "none"
+HOST_WAIT, GPU_WAIT, RELAYED_WAIT = "host", "gpu", "relayed"
+MOST_HOT_LINES = 20
 LEAST_SHARE_OF_JOB = 0.05  # A shorter wait is not the job's limit.
 
 
@@ -19,6 +21,11 @@ class Time:
     cpu_ms_per_sample: float | None = None
     cpu_wait_ms_per_sample: float | None = None
     blocked_ms_per_sample: float | None = None
+
+    def split_shares(self) -> list[float | None]:
+        """On a CPU, queued and blocked."""
+        parts = self.cpu_ms_per_sample, self.cpu_wait_ms_per_sample, self.blocked_ms_per_sample
+        return [part / self.ms_per_sample if part is not None and self.ms_per_sample else None for part in parts]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,10 +81,57 @@ class ProcessUsage:
 class HotLine:
     file: str
     line: int
-    function: str
+    function: str | None
     source: str
     stage: str
     share: float
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Times are from the loader's start."""
+
+    from_s: float
+    until_s: float
+    batches: int
+    samples_per_s: float
+    lost_share: float
+    bottleneck: str | None
+    is_shown: bool  # The loader's other figures are for this one.
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Means since the one before. The wait is the host's."""
+
+    at_s: float
+    samples_per_s: float
+    wait_share: float
+
+
+@dataclass(frozen=True)
+class LongWait:
+    at_s: float
+    ms: float
+
+
+@dataclass(frozen=True)
+class SlowSample:
+    index: int
+    path: str | None
+    at_s: float
+    ms: float
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    index: int
+    name: str
+    busy_share: float | None
+    memory_bytes: int | None
+    copy_ms: float | None
+    copy_bytes: float | None
+    pinned_share: float | None
 
 
 @dataclass(frozen=True)
@@ -118,10 +172,19 @@ class LoaderReport:
     inner_loaders: list[str]
     prefetched_by_thread: bool
     processes: list[ProcessUsage]
+    host: str | None = None
+    role: str | None = None
+    wait_kind: str | None = None
+    host_wait_share: float | None = None
+    gpu: GpuReport | None = None
+    phases: list[Phase] = field(default_factory=list)
+    timeline: list[Moment] = field(default_factory=list)
+    longest_waits: list[LongWait] = field(default_factory=list)
+    slowest_samples: list[SlowSample] = field(default_factory=list)
+    hot_lines: list[HotLine] = field(default_factory=list)
     # From `attach` alone.
     stacks: int | None = None
     close_second: str | None = None
-    hot_lines: list[HotLine] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -176,6 +239,37 @@ class RunInfo:
     cold: bool
     python: str | None
     torch: str | None
+    has_ended: bool
+    folders: list[str]  # All that were merged.
+
+
+@dataclass(frozen=True)
+class RankRow:
+    rank: int
+    host: str | None
+    loader: str
+    workers: int
+    batches: int | None
+    samples_per_s: float | None
+    lost_share: float | None
+    bottleneck: str | None
+
+
+@dataclass(frozen=True)
+class Node:
+    host: str
+    ranks: list[int]
+    workers: int
+    cpus: float | None
+
+
+@dataclass(frozen=True)
+class JobReport:
+    ranks: int
+    missing_ranks: list[int]
+    samples_per_s: float | None  # Of the ranks that were recorded.
+    by_rank: list[RankRow]
+    nodes: list[Node]
 
 
 @dataclass(frozen=True)
@@ -187,3 +281,4 @@ class Report:
     overhead: Overhead
     notes: list[str]
     consumer: Trained | None = None
+    job: JobReport | None = None

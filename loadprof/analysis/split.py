@@ -27,7 +27,7 @@ def per_sample_by_stratum(work: Table, first_calls_count: bool = False) -> dict[
     if len(epochs) and not first_calls_count:
         # Later epochs' first calls stand in for those left out.
         stand_in = np.where(work["epoch"] == epochs[0], 0, len(epochs) / max(1, len(epochs) - 1))
-        warm_weights = np.where(is_first, stand_in, weights)
+        warm_weights = np.where(is_first, stand_in * weights, weights)
         if warm_weights @ work["samples"] > 0:
             weights = warm_weights
     samples = weights @ work["samples"]

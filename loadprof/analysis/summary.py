@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from loadprof.analysis import resources
+from loadprof.analysis import history, resources
 from loadprof.analysis.breakdown import ipc_of, stages_and_operations
-from loadprof.analysis.buffering import batches_paid_ahead
-from loadprof.analysis.gaps import Gaps, measure_gaps, startup_waits
+from loadprof.analysis.line_shares import hot_lines
 from loadprof.analysis.loader_data import LoaderData, gather
+from loadprof.analysis.measuring import Measured, give_verdict, main_phase, measure_loader
 from loadprof.analysis.naming import name_loaders
+from loadprof.analysis.prediction.changes import Change
+from loadprof.analysis.prediction.fitting import Surroundings
+from loadprof.analysis.prediction.model import Model
+from loadprof.analysis.ranks import Hosts, job_of
 from loadprof.analysis.results import (
+    HOST_WAIT,
+    KEEPS_UP,
+    RELAYED_WAIT,
     LoaderReport,
     Operation,
     Percentiles,
@@ -21,28 +29,11 @@ from loadprof.analysis.results import (
     Time,
 )
 from loadprof.analysis.run_info import notes_of, run_info
-from loadprof.analysis.throughput import Throughput, Timeline, behind_relay, measure, timeline_of
-from loadprof.analysis.verdict import Verdict, by_stage, judge, verdict_fields
-from loadprof.analysis.work import Work, measure_work
+from loadprof.analysis.verdict import by_stage, verdict_fields
 from loadprof.recording import events
 from loadprof.recording.reader import Recording
 
-
-@dataclass
-class Measured:
-    data: LoaderData
-    timeline: Timeline
-    throughput: Throughput
-    gaps: Gaps
-    work: Work
-    relayed: Throughput | None
-    verdict: Verdict | None = None
-
-    @property
-    def span_ns(self) -> tuple[float, float]:
-        timeline = self.timeline
-        began_ns = timeline.asked_ns[0] + timeline.wait_ns[0] - self.gaps.first_batch_ns
-        return float(began_ns), float((timeline.asked_ns + timeline.wait_ns).max())
+_MOST_MODELLED, _MOST_MODELLED_WORKERS = 16, 4096
 
 
 @dataclass(frozen=True)
@@ -53,77 +44,84 @@ class Summary:
     data: dict[str, LoaderData]
     measured: dict[str, Measured]
     loaders: dict[str, LoaderReport]
+    looks: resources.Looks
+    hosts: Hosts
+
+    def measured_for(self, loader: LoaderReport) -> Measured:
+        return next(self.measured[key] for key, report in self.loaders.items() if report is loader)
 
 
 def summarise(recording: Recording) -> Summary:
     driven = recording.first(events.Driven)
     real_epochs = driven is None or driven.real_epochs
     run, gathered = run_info(recording), gather(recording)
-    measured = {key: _measure(data) for key, data in gathered.items() if data.tables["batches"]["samples"].any()}
+    measured = {key: measure_loader(data) for key, data in gathered.items() if data.tables["batches"]["samples"].any()}
     if driven:
         _drop_idle_wrapper(measured)
     inner: dict[str | None, list[str]] = defaultdict(list)
     for key, loader in measured.items():
         inner[loader.data.outer].append(key)
     # An inner loader is first iterated after its outer one, and must be judged before it.
-    for key, loader in reversed(measured.items()):
+    for key, loader in reversed(list(measured.items())):
         verdicts = [verdict for other in inner[key] if (verdict := measured[other].verdict)]
-        gaps = loader.gaps if real_epochs or loader.data.outer else None
-        has_consumer = run.has_consumer or loader.data.outer
-        throughput, work = (loader.throughput, loader.work) if has_consumer else _all_loading(loader)
-        loader.verdict = judge(loader.data.settings.workers, throughput, gaps, work, verdicts)
-        if loader.verdict and loader.relayed:
-            loader.verdict = loader.verdict.losing_at_most(loader.relayed.wait_ns_per_sample)
-
-    names = name_loaders((loader.data.settings for loader in measured.values()), driven.label if driven else "loader")
-    looks, machine = resources.usage_by_pid(recording), resources.machine_of(recording)
+        is_inner = bool(loader.data.outer)
+        give_verdict(loader, verdicts, real_epochs or is_inner, run.has_consumer or is_inner)
+        if not is_inner and not inner[key]:
+            measured[key] = main_phase(loader, real_epochs, run.has_consumer)
+    roles = {key: data.role.role for key, data in gathered.items() if data.role}
+    names = name_loaders(
+        (loader.data.settings for loader in measured.values()), driven.label if driven else "loader", roles
+    )
+    looks, hosts = resources.usage_by_process(recording), Hosts(recording, gathered.values())
     by_consumer: dict[events.Process | None, list[Measured]] = defaultdict(list)
     for loader in measured.values():
-        by_consumer[loader.data.consumer].append(loader)
+        by_consumer[loader.data.consumer].append(loader.whole)
+        loader.model = _model_of(loader, looks, hosts, driven)
+    # The model holds one loader, and takes too long for hundreds of ranks.
+    worst_first = sorted(measured, key=lambda key: -measured[key].lost_in_all_phases_ns)
+    for key in [key for key in worst_first if not inner[key]][:_MOST_MODELLED]:
+        measured[key].gains_by_model = True
     job_ns = {consumer: _job_ns(loaders) for consumer, loaders in by_consumer.items()}
+    gpu_uses: dict[str | None, list[events.GpuUse]] = defaultdict(list)
+    for use in recording.all(events.GpuUse):
+        gpu_uses[use.uuid].append(use)
     reports = {
         key: _report(
             loader,
-            names[key],
-            [names[other] for other in inner[key]],
             real_epochs,
             job_ns[loader.data.consumer],
-            looks,
+            name=names[key],
+            inner_loaders=[names[other] for other in inner[key]],
+            processes=resources.processes_of(loader.data, looks),
+            gpu=history.gpu_of(loader, gpu_uses),
         )
         for key, loader in measured.items()
     }
-    side_by_side = sum(max(1, *(loader.data.settings.workers for loader in group)) for group in by_consumer.values())
-    busy_ns = max(job_ns.values(), default=0) * min(side_by_side, machine.allowed_cpus or side_by_side)
+    for key in worst_first[:_MOST_MODELLED]:
+        reports[key] = replace(reports[key], timeline=history.moments_of(measured[key].whole))
+    side_by_side = [(max(len(node.ranks), node.workers), node.cpus) for node in hosts.nodes.values()]
+    busy_ns = max(job_ns.values(), default=0) * sum(min(count, cpus or count) for count, cpus in side_by_side)
+    loaders = [reports[key] for key in worst_first]
     report = Report(
         run=run,
-        loaders=sorted(reports.values(), key=lambda report: -(report.lost_s or 0)),
+        loaders=loaders,
         findings=[],
-        machine=machine,
+        machine=resources.machine_of(recording, hosts.machine_of(gathered[worst_first[0]]) if worst_first else None),
         overhead=resources.overhead_of(recording, busy_ns),
         notes=notes_of(recording),
         consumer=recording.first(events.Trained),
+        job=job_of(loaders, gathered.values(), hosts),
     )
-    return Summary(report, gathered, measured, reports)
+    return Summary(report, gathered, measured, reports, looks, hosts)
 
 
-def _measure(data: LoaderData) -> Measured:
-    timeline = timeline_of(data.tables["batches"])
-    waits = startup_waits(timeline, data.tables["ready"], data.tables["pickle"])
-    paid_ahead = batches_paid_ahead(data, timeline)
-    throughput = measure(timeline, data.settings.workers, data.settings.prefetch, waits.sum(axis=1), paid_ahead)
-    gaps = measure_gaps(data, timeline, throughput, waits)
-    work = measure_work(data, float(timeline.samples.mean()), timeline.epoch[timeline.finished] if paid_ahead else None)
-    return Measured(data, timeline, throughput, gaps, work, behind_relay(throughput, timeline, data.tables["relayed"]))
-
-
-def _all_loading(loader: Measured) -> tuple[Throughput, Work]:
-    """With no consumer, the time between batches goes on freeing them, and on unmapping their shared memory."""
-    throughput, work = loader.throughput, loader.work
-    step_ns = throughput.step_ns_per_sample
-    if work.receiving is None:
-        return throughput, work
-    throughput = replace(throughput, wait_ns_per_sample=throughput.wait_ns_per_sample + step_ns, step_ns_per_sample=0)
-    return throughput, replace(work, receiving=work.receiving + np.array([step_ns, 0, 0]))
+def _model_of(loader: Measured, looks: resources.Looks, hosts: Hosts, driven: events.Driven | None) -> Model | None:
+    data, workers = loader.data, loader.data.settings.workers
+    if not data.consumer or not loader.work.fetch or not 0 <= workers <= _MOST_MODELLED_WORKERS:
+        return None
+    sleep_ns = (driven.step_ms or 0) * 1e6 if driven and not driven.model and not data.outer else None
+    around = Surroundings(hosts.cpus_for(data) or workers + 1, looks.get(data.consumer, []), sleep_ns)
+    return Model(loader, around, real_epochs=driven is None or driven.real_epochs)
 
 
 def _drop_idle_wrapper(measured: dict[str, Measured]) -> None:
@@ -145,30 +143,24 @@ def _job_ns(loaders: list[Measured]) -> float:
     return max(1.0, max(end for _, end in spans) - min(start for start, _ in spans))
 
 
-def _report(
-    loader: Measured,
-    name: str,
-    inner: list[str],
-    real_epochs: bool,
-    job_ns: float,
-    looks: resources.UsageByPid,
-) -> LoaderReport:
-    data, timeline, verdict = loader.data, loader.timeline, loader.verdict
-    throughput = loader.relayed or loader.throughput
-    settings, samples = data.settings, float(timeline.samples.sum())
+def _report(loader: Measured, real_epochs: bool, job_ns: float, **known: Any) -> LoaderReport:
+    data, timeline, verdict, whole = loader.data, loader.timeline, loader.verdict, loader.whole
+    throughput, settings, samples = loader.felt_throughput, data.settings, whole.samples
     counted = not (data.tables["batches"]["samples"] == events.UNKNOWN).any()
     rate = throughput.samples_per_s if counted else None
     margin = throughput.margin
     stages, operations = stages_and_operations(loader.work, loader.gaps, real_epochs, samples, data.sees_run_queue)
-    processes = resources.processes_of(resources.pids_of(data), looks)
-    lost_ns = (verdict.lost_ns if verdict else throughput.wait_ns_per_sample) * samples
+    processes, lost_ns = known["processes"], loader.lost_in_all_phases_ns
     # One batch shows what it cost, but not whether the loader would keep up.
     verdict = verdict if len(timeline.epoch) > 1 else None
+    if verdict and verdict.bottleneck != KEEPS_UP and loader.model and loader.gains_by_model:
+        saved_ns = min(loader.model.saved_ns(Change(kept={verdict.bottleneck: 0})), verdict.lost_ns)
+        verdict = replace(verdict, saved_ns={**verdict.saved_ns, verdict.bottleneck: saved_ns})
     return LoaderReport(
-        name=name,
-        **{field: value for field, value in vars(settings).items() if field not in ("loader", "sites")},
-        epochs=len(np.unique(timeline.epoch)),
-        batches=len(timeline.epoch),
+        **known,
+        **{field: value for field, value in vars(settings).items() if field not in ("loader", "sites", "ranks")},
+        epochs=whole.epochs,
+        batches=whole.batches,
         samples=int(samples) if counted else None,
         steady_state=throughput.steady,
         samples_per_s=rate,
@@ -176,7 +168,7 @@ def _report(
         samples_per_s_high=rate / (1 - margin) if rate and margin is not None and margin < 1 else None,
         wait_share=throughput.wait_share if len(timeline.epoch) > 1 else None,
         wait_ms=Percentiles(*(np.percentile(throughput.waits_ns, [50, 95, 99]) / 1e6).tolist()),
-        first_batch_s=loader.gaps.first_batch_ns / 1e9,
+        first_batch_s=whole.gaps.first_batch_ns / 1e9,
         epoch_gap_s=loader.gaps.gap_ns / 1e9 if loader.gaps.gap_ns is not None and real_epochs else None,
         **verdict_fields(verdict),
         lost_s=lost_ns / 1e9,
@@ -184,11 +176,17 @@ def _report(
         stages=stages,
         operations=operations,
         detailed_samples=loader.work.detailed_samples,
-        ipc=ipc_of(data, loader.work, samples / len(timeline.epoch)),
+        ipc=ipc_of(data, loader.work, float(timeline.samples.mean())),
         page_cache_share=resources.page_cache_share(processes) if _reads_local_files(stages, operations) else None,
-        inner_loaders=inner,
-        prefetched_by_thread=loader.relayed is not None,
-        processes=processes,
+        prefetched_by_thread=bool(loader.felt and loader.felt.kind == RELAYED_WAIT),
+        host=data.host or None,
+        role=data.role.role if data.role else None,
+        wait_kind=loader.felt.kind if loader.felt else HOST_WAIT,
+        host_wait_share=loader.throughput.wait_share if len(timeline.epoch) > 1 else None,
+        phases=history.phases_of(loader),
+        slowest_samples=history.slowest_samples(whole),
+        hot_lines=hot_lines(data.traces, loader.work),
+        longest_waits=history.longest_waits(whole),
     )
 
 

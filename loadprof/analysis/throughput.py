@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from loadprof.analysis.intervals import t_95
 from loadprof.analysis.loader_data import Array, Table
+from loadprof.analysis.overlaps import covered_ns
 
 _FEWEST_BURSTS_AFTER_FULL_WARM_UP = 4
 _FEWEST_STRETCHES, _MOST_STRETCHES = 3, 10
@@ -43,13 +44,20 @@ class Throughput:
         return self.wait_ns_per_sample / (self.wait_ns_per_sample + self.step_ns_per_sample)
 
 
-def timeline_of(batches: Table) -> Timeline:
-    """A batch of unknown size counts as one sample; the caller must then not publish a rate."""
+def timeline_of(batches: Table, *left_out: Table) -> Timeline:
+    """A batch of unknown size counts as one sample; the caller must then not publish a rate.
+
+    `left_out` hold spans of time that are no part of any of these batches' steps.
+    """
     rows = batches.where(batches["samples"] != 0)
     rows = rows.where(np.argsort(rows["epoch"], kind="stable"))
     _, firsts, counts = np.unique(rows["epoch"], return_index=True, return_counts=True)
     position = np.arange(len(rows)) - np.repeat(firsts, counts)
     step_ns = np.where(position > 0, rows["asked_ns"] - np.roll(rows["delivered_ns"], 1), 0)
+    for spans in filter(len, left_out):
+        step_ns = step_ns - covered_ns(
+            rows["asked_ns"] - step_ns, rows["asked_ns"], spans["from_ns"], spans["until_ns"]
+        )
     return Timeline(
         epoch=rows["epoch"],
         position=position,
@@ -110,7 +118,12 @@ def _after_the_lead(timeline: Timeline, warm_up: int, usable: int, burst: int) -
 
 
 def measure(
-    timeline: Timeline, workers: int, prefetch: int | None, startup_wait_ns: Array | float = 0, paid_ahead: int = 0
+    timeline: Timeline,
+    workers: int,
+    prefetch: int | None,
+    startup_wait_ns: Array | float = 0,
+    paid_ahead: int = 0,
+    folded: Table | None = None,
 ) -> Throughput:
     """For a timeline with at least one batch. `startup_wait_ns` is the part of each wait before its worker ran."""
     window = steady_window(timeline, workers, prefetch, paid_ahead)
@@ -125,31 +138,22 @@ def measure(
     waits_ns = np.maximum(timeline.wait_ns - startup_wait_ns, 1)[window]
     samples, cycles_ns = timeline.samples[window], waits_ns + step_ns[window]
     units = np.arange(len(samples)) // max(1, workers) if steady else timeline.epoch[window]
+    sums = np.array([samples.sum(), waits_ns.sum(), step_ns[window].sum()])
+    if folded and steady:  # They come after their epoch's warm-up.
+        sums += [max(0, folded[name].sum()) for name in ("samples", "wait_ns", "step_ns")]
+        times_ns = np.concatenate([timeline.asked_ns[window], folded["from_ns"]])
+        units = (times_ns - times_ns.min()) * _MOST_STRETCHES // (np.ptp(times_ns) + 1)
+        samples = np.concatenate([samples, folded["samples"].clip(min=1)])
+        cycles_ns = np.concatenate([cycles_ns, (folded["wait_ns"] + folded["step_ns"]).clip(min=1)])
     return Throughput(
         steady=steady,
         window=window,
-        samples_per_s=float(samples.sum() / cycles_ns.sum() * 1e9),
+        samples_per_s=float(sums[0] / (sums[1] + sums[2]) * 1e9),
         margin=_margin(samples, cycles_ns, units),
-        wait_ns_per_sample=float(waits_ns.sum() / samples.sum()),
-        step_ns_per_sample=float(step_ns[window].sum() / samples.sum()),
+        wait_ns_per_sample=float(sums[1] / sums[0]),
+        step_ns_per_sample=float(sums[2] / sums[0]),
         waits_ns=waits_ns,
     )
-
-
-def behind_relay(throughput: Throughput, timeline: Timeline, relayed: Table) -> Throughput | None:
-    """The training loop's view, if another thread passes it the batches and it waits less than that one."""
-    first = int(np.argmax(throughput.window))
-    taken = relayed.where(relayed["delivered_ns"] > timeline.asked_ns[first] + timeline.wait_ns[first])
-    samples = timeline.samples[first:]
-    if len(taken) < max(1, len(samples) / 2):
-        return None
-    waits_ns = np.maximum(taken["delivered_ns"] - taken["asked_ns"], 1)
-    wait_ns = float(waits_ns.sum() / samples.sum())
-    spared_ns = throughput.wait_ns_per_sample - wait_ns
-    if spared_ns <= 0:
-        return None
-    step_ns = throughput.step_ns_per_sample + spared_ns
-    return replace(throughput, wait_ns_per_sample=wait_ns, step_ns_per_sample=step_ns, waits_ns=waits_ns)
 
 
 def _margin(samples: Array, cycles_ns: Array, units: Array) -> float | None:

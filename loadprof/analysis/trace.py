@@ -19,6 +19,7 @@ _PART_STAGES = {
     events.PIN: "pin",
     events.NEXT: "wait",
 }
+_PIDS_PER_HOST = 10_000_000
 _PART_NAMES = {events.NEXT: "next()", events.RECEIVE: "unpickle"}
 
 
@@ -55,12 +56,15 @@ class Trace:
 def lay_out(recording: Recording) -> Trace:
     ranks = {loader.loader: loader.rank for loader in recording.all(events.Loader)}
     lanes: list[Lane] = []
+    hosts: list[str] = []
     for stream in recording.streams:
         if process := stream.first(events.Process):
             role = "main" if process.worker is None else f"worker {process.worker}"
             loader = stream.first(events.Loader)
             rank = loader.rank if loader else ranks.get(process.loader or "", 0)
-            lanes += _lanes_of(stream, process.pid, f"rank {rank} {role}" if any(ranks.values()) else role)
+            own = _lanes_of(stream, process.pid, f"rank {rank} {role}" if any(ranks.values()) else role)
+            lanes, hosts = lanes + own, hosts + [process.host] * len(own)
+    lanes = _on_one_clock(lanes, hosts)
     lanes.sort(key=lambda lane: (len(lane.process), lane.process))
     ends = {
         (piece.name, piece.batch): (number, max(piece.start_ns, piece.end_ns - 1000))
@@ -74,6 +78,23 @@ def lay_out(recording: Recording) -> Trace:
         if name == events.FETCH and (end := ends.get((_PART_NAMES[events.NEXT], batch))) and end[0] != start[0]
     ]
     return Trace(lanes, arrows)
+
+
+def _on_one_clock(lanes: list[Lane], hosts: list[str]) -> list[Lane]:
+    """Each host has its own clock and process ids. Ranks open their windows at the same batch."""
+    starts: dict[str, int] = {}
+    for lane, host in zip(lanes, hosts, strict=True):
+        if lane.slices:
+            starts[host] = min(starts.get(host, lane.slices[0].start_ns), lane.slices[0].start_ns)
+    if len(starts) < 2:
+        return lanes
+
+    def moved(lane: Lane, host: str) -> Lane:
+        shift_ns = starts[host]
+        slices = [one._replace(start_ns=one.start_ns - shift_ns, end_ns=one.end_ns - shift_ns) for one in lane.slices]
+        return Lane(lane.pid + _PIDS_PER_HOST * list(starts).index(host), lane.process, lane.name, slices)
+
+    return [moved(lane, host) for lane, host in zip(lanes, hosts, strict=True) if lane.slices]
 
 
 def _lanes_of(stream: Stream, pid: int, process: str) -> list[Lane]:

@@ -133,12 +133,10 @@ def _add_gap(saved: ByStage, gaps: Gaps | None, latency: ByStage) -> float:
     """Returns the gap between epochs, per sample."""
     if gaps is None or not gaps.gap_ns:
         return 0.0
-    startup_ns = 0.0 if gaps.startup is None else min(gaps.gap_ns, float(gaps.startup.sum()))
-    sampler_ns = min(gaps.gap_ns - startup_ns, gaps.sampler_ns)
-    saved["startup"] += startup_ns / gaps.epoch_samples
-    saved["sampler"] += sampler_ns / gaps.epoch_samples
-    # The rest is the first batch making its way through an empty pipeline.
-    _spread(saved, (gaps.gap_ns - startup_ns - sampler_ns) / gaps.epoch_samples, latency)
+    startup_ns, sampler_ns, filling_ns = (ns / gaps.epoch_samples for ns in gaps.parts_ns())
+    saved["startup"] += startup_ns
+    saved["sampler"] += sampler_ns
+    _spread(saved, filling_ns, latency)
     return gaps.gap_ns / gaps.epoch_samples
 
 

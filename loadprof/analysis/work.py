@@ -13,7 +13,7 @@ from loadprof.analysis.loader_data import Array, LoaderData
 from loadprof.analysis.split import BLOCKED, CPU, QUEUED, Split, per_sample, per_sample_by_stratum
 from loadprof.recording import events
 
-_ROOTS = {"load": Place("dataset"), "collate": Place("collate")}
+ROOTS = {"load": Place("dataset"), "collate": Place("collate")}
 SENDING = Place("ipc", "pickle and send")
 RECEIVING = Place("ipc", "receive and unpickle")
 # Each storage's descriptor is handed over by a thread that needs the worker's GIL.
@@ -57,6 +57,8 @@ def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Ar
         attribution.forgive_blocked(fetch, sending.sum())
         if (handoff := per_sample(tables["handoff"])) is not None:
             sending[CPU] += handoff[CPU]  # The rest of it is a worker with nothing to do.
+    if data.settings.start_method == "threads":
+        _credit_the_gil(fetch, data.settings.workers)
     pools_work = _credit_pools(data, fetch)
     receiving, held_up = per_sample(tables["receive"]), None
     if receiving is not None and sending is not None and receiving[BLOCKED] > sending.sum():
@@ -77,6 +79,14 @@ def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Ar
         pin=per_sample(tables["pin"]),
         pools_work=pools_work,
     )
+
+
+def _credit_the_gil(fetch: Costs, threads: int) -> None:
+    """Workers that are threads block while another one computes, which is a wait for a CPU and not for storage."""
+    cpu_ns = float(sum(split[CPU] for split in fetch.values()))
+    waited_ns = attribution.forgive_blocked(fetch, threads * cpu_ns)
+    for split in fetch.values():
+        split[QUEUED] += waited_ns * split[CPU] / (cpu_ns or 1)
 
 
 def _credit_pools(data: LoaderData, fetch: Costs) -> bool:
@@ -100,7 +110,7 @@ def _fetch_costs(data: LoaderData, buffered_epochs: Array | None) -> tuple[Costs
     costs, stalled = new_costs(), new_costs()
     calls_per_sample: dict[Place, float] = defaultdict(float)
     detailed_samples = 0
-    for table, root in _ROOTS.items():
+    for table, root in ROOTS.items():
         details = [detail for detail in data.details if detail.table == table]
         rows = data.tables[table]
         if buffered_epochs is not None:

@@ -102,6 +102,7 @@ def watch(
 
     # Only now: importing numpy would take a CPU from the job for a moment.
     from loadprof.analysis.attached import summarise_attached
+    from loadprof.api.runs import Opened
     from loadprof.cli.measuring import deliver
 
     report = summarise_attached(recording := read_recording(run))
@@ -115,7 +116,7 @@ def watch(
             f"no torch DataLoader was at work in process {root.pid} or under it. {' '.join(report.notes)} "
             f"`loadprof attach {root.pid} --dump` shows what it is doing.".replace("  ", " ")
         )
-    return int(not deliver(recording, report, json_path))
+    return int(not deliver(Opened(recording, report), json_path))
 
 
 def _watch_for(watching: Watch, seconds: float, text: str) -> bool:

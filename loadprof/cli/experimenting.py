@@ -13,7 +13,9 @@ from typing import Any
 from loadprof.api import runs
 from loadprof.cli.measuring import deliver
 from loadprof.cli.planning import plan_of
+from loadprof.cli.target import words_of
 from loadprof.errors import BadUsage
+from loadprof.messages import say
 from loadprof.observe.launch import launched_now
 from loadprof.observe.limits import whole_cpus
 from loadprof.recording import events
@@ -48,6 +50,17 @@ def run_placement(counts: list[int] | None, repeats: int, options: dict[str, Any
     return _conduct("placement", experiment, options, ["torch"])
 
 
+def run_tuning(options: dict[str, Any]) -> int:
+    def experiment(plan: Plan, run: Path, writer: Writer, status: Status) -> None:
+        from loadprof.experiments.tune.driving import subject_of
+        from loadprof.experiments.tune.search import tune
+
+        subject = subject_of(plan, run, options["only_loader"], writer, status)
+        tune(subject, options["seconds"], options["cache_mb"], writer, status)
+
+    return _conduct("tune", experiment, options, ["torch"])
+
+
 def _conduct(verb: str, experiment: Experiment, options: dict[str, Any], backends: list[str]) -> int:
     if options["command"]:
         raise BadUsage(f"{verb} builds the loader many times, so it needs a SOURCE, such as my_data.py:make_loader.")
@@ -58,7 +71,7 @@ def _conduct(verb: str, experiment: Experiment, options: dict[str, Any], backend
         return 1
     home = Path.cwd()
     writer = Writer(str(recording_folder(home / run)), "launcher")
-    writer.write([launched_now(verb, [options["source"]] if options["source"] else [], is_command=False)])
+    writer.write([launched_now(verb, words_of(options), is_command=False)])
     writer.write([events.Notice(SAMPLE_NOTICE.partition(" with")[0] + ".")] * (plan.source.kind == recipes.SAMPLE))
     status = 0
     try:
@@ -71,12 +84,15 @@ def _conduct(verb: str, experiment: Experiment, options: dict[str, Any], backend
         status = explain(error) % EXPLAINED
     os.chdir(home)  # The user's module may have left it.
     writer.write([events.Exited(status)])
-    report = runs.report_of(recording := read_recording(run))
+    opened = runs.open_run(read_recording(run))
+    report = opened.report
     if runs.is_empty(report):
+        for note in [] if status else report.notes:
+            say(note)
         discard_run(run, keep_folder)
         return status or 1
-    is_written = deliver(recording, report, options["json_path"])
-    has_figures = any(getattr(row, "status", "measured") == "measured" for row in getattr(report, "rows", []))
+    is_written = deliver(opened, options["json_path"])
+    has_figures = verb != "sweep" or any(row.status == "measured" for row in getattr(report, "rows", []))
     return status or int(not (is_written and has_figures))
 
 

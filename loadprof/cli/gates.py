@@ -14,7 +14,7 @@ from loadprof.messages import say
 if TYPE_CHECKING:
     from loadprof.analysis.results import Finding
 
-_GATE_TRIPPED = 3
+GATE_TRIPPED = 3
 
 
 def _gates(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -41,4 +41,4 @@ def gate_status(gates: list[str], findings: Sequence[Finding]) -> int:
     tripped = [finding.id for finding in findings if any(trips(gate, finding.id, finding.severity) for gate in gates)]
     if tripped:
         say(f"failing on {', '.join(dict.fromkeys(tripped))}, as --fail-on asked.")
-    return _GATE_TRIPPED if tripped else 0
+    return GATE_TRIPPED if tripped else 0

@@ -11,6 +11,7 @@ import click
 
 from loadprof.cli import workload_options
 from loadprof.cli.workload_options import MOST_WORKERS, finite
+from loadprof.errors import BadUsage
 from loadprof.workloads.recipes import DEFAULT_HOLDOUT
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 WORKERS, BATCH_SIZE, PREFETCH = click.IntRange(0, MOST_WORKERS), click.IntRange(1, 2**24), click.IntRange(1, 1024)
+STEP_MS = click.FloatRange(0, 3_600_000)
 START_METHOD = click.Choice(["fork", "spawn", "forkserver"])
 _MOST_LISTED = 1000
 # Options whose value may be left out: what it then is, and what one looks like. Click would take a SOURCE for it.
@@ -107,6 +109,8 @@ json_option = click.option(
     help="Also write the report as JSON; - is standard output.",
 )
 
+loader_option = click.option("--loader", "name", metavar="NAME", help="This loader, not the one that loses most.")
+
 output_option = click.option(
     "-o",
     "--output",
@@ -115,6 +119,22 @@ output_option = click.option(
     help="Save the run here, not under profiles/.",
 )
 
+_FORMATS = (".html", ".md", ".json")
+
+
+def _report_file(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in _FORMATS:
+        raise BadUsage(f"The format of {path} goes by its extension, which must be one of {', '.join(_FORMATS)}.")
+    return path
+
+
+report_file_option = click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_report_file,
+    help="Write the report to a .html, .md or .json file, in place of the screen.",
+)
 _POSITIVE = click.IntRange(min=1)
 batches = click.option("--batches", type=_POSITIVE, metavar="N", help="Stop after N batches.")
 seconds = click.option(
@@ -126,13 +146,19 @@ seconds = click.option(
 )
 step_ms = click.option(
     "--step-ms",
-    type=click.FloatRange(0, 3_600_000),
+    type=STEP_MS,
     callback=finite,
     metavar="MS",
     help="Stand in for a training step. SOURCE only.",
 )
 repeats = click.option(
     "--repeats", type=click.IntRange(1, 100), default=3, metavar="N", help="Trials of each; 3 by default."
+)
+persistent_workers = click.option(
+    "--persistent-workers/--no-persistent-workers", default=None, help="Keep workers between epochs."
+)
+only_loader = click.option(
+    "--loader", "only_loader", metavar="NAME", help="Only the loader built at FILE:LINE, or over this dataset class."
 )
 LOADER_OPTIONS = (
     click.option("-j", "--workers", "num_workers", type=WORKERS, metavar="N", help="Worker processes."),
@@ -171,7 +197,7 @@ def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
 measuring_options = with_options(
     click.argument("source", required=False),
     *LOADER_OPTIONS,
-    click.option("--persistent-workers/--no-persistent-workers", default=None, help="Keep workers between epochs."),
+    persistent_workers,
     *(batches, seconds),
     click.option("--epochs", type=_POSITIVE, metavar="N", help="Run N real epochs. SOURCE only."),
     step_ms,
@@ -183,13 +209,7 @@ measuring_options = with_options(
 
 def deep_options(command: Command) -> Command:
     warm_up = click.option("--warm-up", type=click.IntRange(min=0), metavar="N", help="Batches to let pass first.")
-    loader = click.option(
-        "--loader",
-        "only_loader",
-        metavar="NAME",
-        help="Only the loader built at FILE:LINE, or over this dataset class.",
-    )
-    return measuring_options(warm_up(loader(command)))
+    return measuring_options(warm_up(only_loader(command)))
 
 
 def measure(verb: str, options: dict[str, Any]) -> Outcome:

@@ -44,7 +44,7 @@ def plan_of(verb: str, options: dict[str, Any], backends: Sequence[str]) -> Plan
     check_applies(source, chosen)
     _check_together(verb, source.kind, chosen, backends)
     # Without --split, these options would otherwise show nothing.
-    with_val = chosen.keys() & {"holdout", "holdout_from", "val_workers"} and verb not in ("sweep", "placement")
+    with_val = chosen.keys() & {"holdout", "holdout_from", "val_workers"} and verb not in ("sweep", "placement", "tune")
     plan = Plan(
         source,
         recipe=Recipe(**{field.name: chosen[field.name] for field in fields(Recipe) if field.name in chosen}),

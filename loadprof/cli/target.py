@@ -39,13 +39,14 @@ class Target:
 def resolve_target(verb: str, options: dict[str, Any]) -> Target:
     source, command = options["source"], options["command"]
     probe = ProbeOptions(
-        *(options["batches"], options["seconds"], settings_of(options)),
+        *(options.get("batches"), options["seconds"], settings_of(options)),
         driven=command is None,
         verb=verb,
         targets=options.get("targets", []),
         only_loader=options.get("only_loader"),
         warm_up=options.get("warm_up") or 0 if options["epochs"] else options.get("warm_up"),
         whole_epochs=bool(options["epochs"]),
+        cache_mb=options.get("cache_mb"),
     )
     if command is None:
         return _source_target(plan_of(verb, options, [options["backend"] or "torch"]), options, probe)
@@ -68,17 +69,17 @@ def _source_target(plan: Plan, options: dict[str, Any], probe: ProbeOptions) -> 
         probe = replace(probe, stop_after_batches=None, stop_after_seconds=None)
     if plan.source.kind != recipes.PYTHON:  # The driver builds these with the settings, which differ by split.
         probe = replace(probe, overrides={})
-    launched = launched_now(probe.verb, _words(options), False, probe.targets)
+    launched = launched_now(probe.verb, words_of(options), False, probe.targets)
     return Target(_run_name(probe.verb, plan.source.label), plan.command(), probe, launched)
 
 
-def _words(options: dict[str, Any]) -> list[str]:
+def words_of(options: dict[str, Any]) -> list[str]:
     """Enough to measure the same thing again; a later option on the same line wins."""
     words = [options["source"]] if options["source"] else []
     for key, value in options["arguments"].items():
         words += ["--arg", f"{key}={value}"]
     for name in ("num_workers", "batch_size", *_DESCRIBING):
-        value = options[name]
+        value = options.get(name)
         if value is True or (name == "holdout" and value == recipes.DEFAULT_HOLDOUT):
             words += [_flag(name)]
         elif value is not None and value is not False:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,7 +11,6 @@ from loadprof.analysis.line_shares import LineShares, hottest
 from loadprof.analysis.split import BLOCKED, CPU
 from loadprof.diagnosis.lag import Cause, Lag
 from loadprof.recording import events
-from loadprof.recording.evidence_events import Traced
 from loadprof.units import count, duration, number
 
 _TINY_SAMPLE_NS = 25_000
@@ -27,6 +27,24 @@ _LINE_FIXES = {
         "The order for a given seed may change."
     ),
 }
+# By the transform's name. The first that fits is taken.
+_TRANSFORM_FIXES = (
+    (
+        "crop|resize",
+        "Store the input nearer its final size, or resize uint8 tensors, which `loadprof tune` tries. "
+        "Both change the values a little, so check accuracy.",
+    ),
+    (
+        "totensor|todtype|normali[sz]e",
+        "Send uint8, and convert and normalise whole batches after the transfer, which `loadprof tune` tries. "
+        "The loop or the GPU then does that work.",
+    ),
+    (
+        "",
+        "Run it after any crop or resize, on uint8, or on whole batches on the GPU. "
+        "Each changes the augmented values, so check accuracy.",
+    ),
+)
 
 
 def costly_code(lag: Lag) -> Iterator[Cause]:
@@ -90,8 +108,7 @@ def _slow_transform(lag: Lag) -> Cause | None:
         "augment",
         lag.paced(ns),
         f"{name} takes {lag.amount(ns)}{f', on {given} input' if given else ''}.",
-        "Run it after the crop or resize, on uint8, or on whole batches on the GPU. "
-        "Each changes the augmented values, so check accuracy.",
+        next(fix for pattern, fix in _TRANSFORM_FIXES if re.search(pattern, name, re.IGNORECASE)),
         site,
         {**lag.figures(ns), "transform": name, "input": given},
     )
@@ -101,7 +118,7 @@ def _slow_sampler(lag: Lag) -> Cause | None:
     gaps, began = lag.measured.gaps, lag.subject.began
     steady_ns, opening_ns = lag.measured.work.steady_sampler_ns, gaps.sampler_ns / gaps.epoch_samples
     stratum = events.FIRST if opening_ns > steady_ns else events.ORDINARY
-    traces = [trace for trace in lag.subject.all(Traced) if trace.table == "sampler" and trace.stratum == stratum]
+    traces = [trace for trace in lag.subject.data.traces if trace.table == "sampler" and trace.stratum == stratum]
     whole_ns = steady_ns + opening_ns
     site, ns = hottest(LineShares(traces).spread({Place("sampler"): whole_ns}))
     if site is None and began and began.sampler_at:

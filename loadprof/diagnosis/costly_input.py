@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from loadprof.analysis.storage import storage_of
 from loadprof.diagnosis.costly_code import waits_for_storage
 from loadprof.diagnosis.lag import Cause, Lag
 from loadprof.units import count, size
@@ -29,15 +29,7 @@ def costly_input(lag: Lag) -> Iterator[Cause]:
 def _slow_storage(lag: Lag) -> Cause:
     costs = lag.costs("read")
     ns = sum(costs.values())
-    sources: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4))
-    for batch in lag.examined:
-        for name, *totals in batch.reads:
-            sources[name] += totals
-    source = max(sources, key=lambda name: sources[name][2], default="")
-    samples = max(1, sum(batch.samples for batch in lag.examined))
-    _, read_bytes, blocked_ns, in_large_reads_ns = (sources[source] / samples).tolist()
-    is_known = bool(source) and blocked_ns > ns / 20
-    limit = None if not is_known else "bandwidth" if in_large_reads_ns > blocked_ns / 2 else "latency"
+    source, limit, read_bytes, blocked_ns = storage_of(lag.measured)
     if limit == "bandwidth":
         detail = f"{size(read_bytes)} per sample from {source}, at {size(read_bytes / blocked_ns * 1e9)}/s each"
         fix = "Store smaller samples, or copy them to local storage with `loadprof stage`, which needs the disk space."
@@ -47,7 +39,7 @@ def _slow_storage(lag: Lag) -> Cause:
             "Overlap the reads, with more workers than CPUs or threads in __getitems__, or copy the data to local "
             "storage with `loadprof stage`. Overlapping puts more load on the storage."
         )
-    evidence = {"storage": source if is_known else None, "limit": limit, "bytes_per_sample": read_bytes or None}
+    evidence = {"storage": source, "limit": limit, "bytes_per_sample": read_bytes or None}
     site = lag.hottest_line(costs)[0]
     message = f"Reading takes {lag.amount(ns)}: {detail}."
     return Cause("slow-storage", "read", lag.paced(ns), message, fix, site, {**lag.figures(ns), **evidence})

@@ -98,7 +98,7 @@ def _out_of_shared_memory(job: Job, subject: Subject) -> list[Finding]:
     machine = job.report.machine
     ipc = subject.report.ipc if subject.report else None
     each = ipc.shared_bytes_per_batch if ipc else None
-    needed = each and each * subject.batches_in_flight
+    needed = each and each * job.batches_in_flight(subject)
     is_tight = max(needed or 0, machine.shm_peak_bytes or 0) > (machine.shm_total_bytes or float("inf")) / 2
     bus_error = any(_SIGNAL_NAMES.get(death.signal) == "SIGBUS" for death in subject.all(events.Death))
     if not any(failure.out_of_shared_memory for failure in subject.all(events.Failure)) and not (
@@ -129,8 +129,9 @@ def _worker_died(
     job: Job, subject: Subject, worker: int | None, pid: int, number: int, with_job: bool = False
 ) -> Finding:
     name, progress = _SIGNAL_NAMES.get(number, f"signal {number}"), _progress_of(subject, pid)
-    looks = [(look.at_ns, look.rss_bytes) for look in job.recording.all(events.Usage) if look.pid == pid]
-    looks += [(look.at_ns, look.rss_bytes) for process, own in job.levels.items() if process.pid == pid for look in own]
+    lives = [process for process in (subject.data.consumer, *subject.data.workers) if process and process.pid == pid]
+    looks = [(look.at_ns, look.rss_bytes) for process in lives for look in job.looks.get(process, [])]
+    looks += [(look.at_ns, look.rss_bytes) for process in lives for look in job.levels[process]]
     rss = max((look for look in looks if look[1]), default=(0, None))[1]
     who = "The main process" if worker is None else f"Worker {worker}"
     fate = f"was cut off when {name} ended the job" if with_job and worker is not None else f"was killed by {name}"
@@ -153,6 +154,8 @@ def _worker_died(
 def _cut_off(job: Job) -> list[Finding]:
     """A signal to the whole job leaves no consumer to tell of it. A crash outside the loader is not ours to explain."""
     number = (job.report.run.exit_status or 0) - 128
+    if any(end.was_terminated and 0 < end.status < 128 for end in job.recording.all(events.Exited)):
+        number = signal.SIGTERM.value  # torchrun passes it on, and then exits with 1.
     name = _SIGNAL_NAMES.get(number)
     last = [(subject, progress) for subject in job.subjects.values() for progress in subject.all(Progress)]
     in_main = [(subject, progress) for subject, progress in last if progress.worker is None and progress.is_fetching]
@@ -169,7 +172,7 @@ def _cut_off(job: Job) -> list[Finding]:
 def _hangs(job: Job, subject: Subject) -> Iterator[Finding]:
     if not subject.all(Stuck):
         return
-    recovered = Counter(event.pid for event in job.recording.all(Recovered))
+    recovered = Counter(event.pid for event in subject.all(Recovered))
     times = Counter(stuck.pid for stuck in subject.all(Stuck))
     last = {stuck.pid: stuck for stuck in subject.all(Stuck) if times[stuck.pid] > recovered[stuck.pid]}
     if not last:
@@ -200,8 +203,9 @@ def _uneven_ranks(job: Job, peers: list[Subject]) -> Finding | None:
     """In the first epoch that some rank finished with fewer batches than another had."""
     training = [peer for peer in peers if peer.trains]
     counts = {peer: _batches_by_epoch(peer) for peer in training}
-    for epoch in sorted({epoch for by_epoch in counts.values() for epoch in by_epoch}):
-        finished = [peer for peer in training if epoch in _finished_epochs(peer)]
+    ends = {peer: _finished_epochs(peer) for peer in training}
+    for epoch in sorted({epoch for own in ends.values() for epoch in own}):
+        finished = [peer for peer in training if epoch in ends[peer]]
         short = min(finished, key=lambda peer: counts[peer][epoch], default=None)
         most = max(by_epoch[epoch] for by_epoch in counts.values())
         if short and counts[short][epoch] < most:
@@ -228,6 +232,9 @@ def _batches_by_epoch(subject: Subject) -> Counter[int]:
     """A rank that was killed has not written its last batches down, but its workers had posted them."""
     batches = subject.data.tables["batches"]
     delivered = Counter(map(int, batches["epoch"][batches["samples"] != 0]))
+    folded = subject.data.tables["folded"]
+    for epoch, number in zip(folded["epoch"].tolist(), folded["batches"].tolist(), strict=True):
+        delivered[int(epoch)] += int(number)
     finished = _finished_epochs(subject)
     delivered.update(dict.fromkeys(finished, 0))  # An epoch may have had no batch.
     fetched: Counter[int] = Counter()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from loadprof.analysis.results import Finding, Report
-from loadprof.analysis.summary import summarise
+from loadprof.analysis.summary import Summary, summarise
 from loadprof.diagnosis.failures import find_failures
 from loadprof.diagnosis.growth import find_growth
 from loadprof.diagnosis.job import Job
@@ -15,13 +15,13 @@ from loadprof.diagnosis.speed import SETTING_FIRST, find_lags
 from loadprof.diagnosis.wrong_data import find_wrong_data
 from loadprof.recording.reader import Recording
 
-_SETTINGS = ("no-workers", "too-few-workers", "cpu-contention", "worker-restarts")
+_SETTINGS = ("no-workers", "too-few-workers", "cpu-contention", "worker-restarts", "shallow-prefetch")
 # Where the first is found, the others are its effects.
 _EFFECTS = {"leaked-workers": ("worker-restarts",), "uneven-ranks": ("hang", "worker-died")}
 
 
-def diagnose(recording: Recording) -> Report:
-    summary = summarise(recording)
+def diagnose(recording: Recording, summary: Summary | None = None) -> Report:
+    summary = summary or summarise(recording)
     job = Job(recording, summary)
     findings = [*find_wrong_data(job), *find_failures(job), *find_growth(job), *find_lags(job)]
     found = {finding.id for finding in findings}
@@ -54,7 +54,8 @@ def _merged(findings: list[Finding]) -> list[Finding]:
     groups: dict[object, list[Finding]] = defaultdict(list)
     for finding in findings:
         sample = (finding.evidence.get("path"), finding.evidence.get("index")) if finding.id == "bad-sample" else None
-        groups[finding.id, finding.location or finding.loader, sample].append(finding)
+        line = (finding.loader or "").partition(" #")[0]  # Loaders from one line differ by a number.
+        groups[finding.id, finding.location or line, sample].append(finding)
     return [
         replace(group[0], evidence={**group[0].evidence, "ranks": ranks}) if len(ranks) > 1 else group[0]
         for group in groups.values()

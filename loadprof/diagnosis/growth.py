@@ -69,12 +69,16 @@ def find_growth(job: Job) -> Iterator[Finding]:
 
 
 def _growth_in(job: Job, subject: Subject, processes: list[events.Process], users: list[Subject]) -> Iterator[Finding]:
-    delivered_ns = np.sort(np.concatenate([user.data.tables["batches"]["delivered_ns"] for user in users]))
+    first_ns = min(user.data.tables["batches"]["delivered_ns"].min() for user in users)
+    last_ns = max(user.measured.whole.span_ns[1] for user in users if user.measured)
+
+    def batches_until(ns: float) -> int:
+        return round(sum(float(user.data.batches_until(np.array([ns]))[0]) for user in users))
 
     def largest_rise(name: str) -> tuple[Rise, Levels] | None:
         rises = []
         for process in processes:
-            looks = [look for look in job.levels[process] if delivered_ns[0] <= look.at_ns <= delivered_ns[-1] + 1e7]
+            looks = [look for look in job.levels[process] if first_ns <= look.at_ns <= last_ns + 1e7]
             times_ns, values = (
                 np.array([getattr(look, key) for look in looks], dtype=float) for key in ("at_ns", name)
             )
@@ -83,7 +87,7 @@ def _growth_in(job: Job, subject: Subject, processes: list[events.Process], user
         return max(rises, key=lambda item: item[0].amount, default=None)
 
     def batches_in(rise: Rise) -> int:
-        return max(1, int(np.diff(np.searchsorted(delivered_ns, [rise.since_ns, rise.until_ns]))[0]))
+        return max(1, batches_until(rise.until_ns) - batches_until(rise.since_ns))
 
     in_workers = bool(processes) and processes[0].worker is not None
     loop = subject.began.iterated_at if subject.began and not in_workers else None
@@ -96,17 +100,17 @@ def _growth_in(job: Job, subject: Subject, processes: list[events.Process], user
             yield _memory_growth(job, subject, kept, in_workers, cycles)
             return
         if rise.amount / batches_in(rise) >= _LEAST_PER_BATCH:
-            done = int(np.searchsorted(delivered_ns, last.at_ns))
+            done = batches_until(last.at_ns)
             yield _descriptor_growth(subject, rise.amount / batches_in(rise), last, done, in_workers)
             return  # What they refer to takes memory too.
     if memory and memory[0].amount >= _LEAST_BYTES / (4 if cycles else 1):
-        free = job.machine.free_memory_bytes if job.machine else None
+        free = job.free_memory_bytes(subject)
         if not free or free / memory[0].per_s < _LONGEST_JOB_S:
             yield _memory_growth(job, subject, memory[0], in_workers, cycles)
 
 
 def _memory_growth(job: Job, subject: Subject, rise: Rise, in_workers: bool, cycles: bool) -> Finding:
-    free, began = job.machine.free_memory_bytes if job.machine else None, subject.began
+    free, began = job.free_memory_bytes(subject), subject.began
     left_s = free / (rise.per_s * (subject.settings.workers if in_workers else 1)) if free else None
     growing = [held for held in subject.all(Container) if held.grows and in_workers == bool(subject.settings.workers)]
     if cycles and began:
@@ -169,7 +173,7 @@ def _copied_on_read(job: Job, subject: Subject) -> Finding | None:
         copied_on_read=True,
         bytes=copied,
         final_bytes=largest.bytes * workers,
-        free_bytes=job.machine.free_memory_bytes if job.machine else None,
+        free_bytes=job.free_memory_bytes(subject),
     )
 
 
@@ -198,7 +202,7 @@ def _shared_memory_limit(job: Job, subject: Subject) -> Finding | None:
     ipc, total = subject.report and subject.report.ipc, job.report.machine.shm_total_bytes
     if not ipc or not ipc.shared_bytes_per_batch or not total:
         return None
-    batches = subject.batches_in_flight * job.ranks_beside(subject)
+    batches = job.batches_in_flight(subject)
     needed = batches * ipc.shared_bytes_per_batch
     if needed < 0.85 * total:
         return None

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from loadprof.analysis.loader_data import LoaderData
+from loadprof.analysis.measuring import Measured
 from loadprof.analysis.results import Finding, LoaderReport, Location
-from loadprof.analysis.summary import Measured, Summary
+from loadprof.analysis.summary import Summary
 from loadprof.recording import events
 from loadprof.recording.evidence_events import EVIDENCE_TYPES, Began, Levels, Site
 from loadprof.recording.reader import Recording
@@ -47,10 +48,6 @@ class Subject:
         return self.began.stream_at if self.began else None
 
     @property
-    def batches_in_flight(self) -> int:
-        return self.settings.workers * (self.settings.prefetch or 1) + 1
-
-    @property
     def share_of_job(self) -> float:
         return (self.report.lost_share_of_job or 0) if self.report else 0
 
@@ -76,7 +73,7 @@ class Subject:
 class Job:
     def __init__(self, recording: Recording, summary: Summary) -> None:
         self.recording, self.report = recording, summary.report
-        self.machine = recording.first(events.Machine)
+        self.hosts, self.looks = summary.hosts, summary.looks
         self.subjects = {
             key: Subject(data, summary.measured.get(key), summary.loaders.get(key))
             for key, data in summary.data.items()
@@ -109,13 +106,14 @@ class Job:
             groups[line, seen[line, subject.settings.rank]].append(subject)
         return [group for group in groups.values() if len(group) > 1]
 
-    @cached_property
-    def _ranks_by_host(self) -> dict[str, set[int]]:
-        ranks: dict[str, set[int]] = defaultdict(set)
-        for consumer, subjects in self.by_consumer.items():
-            ranks[consumer.host if consumer else ""].update(subject.settings.rank for subject in subjects)
-        return ranks
+    def free_memory_bytes(self, subject: Subject) -> int | None:
+        machine = self.hosts.machine_of(subject.data)
+        return machine.free_memory_bytes if machine else None
+
+    def batches_in_flight(self, subject: Subject) -> int:
+        """Of all the ranks that share its /dev/shm."""
+        return (subject.settings.workers * (subject.settings.prefetch or 1) + 1) * self.ranks_beside(subject)
 
     def ranks_beside(self, subject: Subject) -> int:
         """Those on its host, its own included."""
-        return len(self._ranks_by_host[subject.data.consumer.host if subject.data.consumer else ""])
+        return len(self.hosts.nodes[subject.data.host].ranks)

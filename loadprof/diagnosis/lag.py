@@ -11,13 +11,13 @@ import numpy as np
 
 from loadprof.analysis.attribution import Place
 from loadprof.analysis.line_shares import LineShares, hottest
+from loadprof.analysis.measuring import Measured
 from loadprof.analysis.results import LoaderReport
 from loadprof.analysis.split import Split
-from loadprof.analysis.summary import Measured
 from loadprof.analysis.verdict import Verdict
 from loadprof.diagnosis.job import Job, Subject
-from loadprof.recording.events import ORDINARY, SLOW
-from loadprof.recording.evidence_events import Examined, Site, Traced
+from loadprof.recording.events import ORDINARY, SLOW, UNKNOWN
+from loadprof.recording.evidence_events import Examined, Site
 from loadprof.units import duration, percent
 
 
@@ -57,7 +57,14 @@ class Lag:
 
     @property
     def samples(self) -> float:
-        return float(self.measured.timeline.samples.sum())
+        return self.measured.samples
+
+    @cached_property
+    def watched_samples(self) -> float:
+        """Those that the workers' tables are about. Of many short epochs, most leave none."""
+        load, folded = (self.measured.data.tables[name] for name in ("load", "folded"))
+        timed = min(self.samples, float(load["weight"] @ load["samples"]) * self.job.recording.stride)
+        return (timed if (folded["epoch"] == UNKNOWN).any() else 0) or self.samples
 
     @property
     def batch_size(self) -> float:
@@ -70,7 +77,7 @@ class Lag:
 
     @cached_property
     def _lines(self) -> dict[int, LineShares]:
-        traces, pools_work = self.subject.all(Traced), self.measured.work.pools_work
+        traces, pools_work = self.measured.data.traces, self.measured.work.pools_work
         return {
             kind: LineShares((one for one in traces if one.stratum == kind), pools_work) for kind in (ORDINARY, SLOW)
         }
@@ -88,15 +95,15 @@ class Lag:
             totals[stack] += ns
         return hottest(totals)
 
-    @cached_property
+    @property
     def examined(self) -> list[Examined]:
-        return [batch for batch in self.subject.all(Examined) if batch.samples > 0]
+        return self.measured.data.examined
 
     def per_examined_sample(self, value: Callable[[Examined], float]) -> float:
         return sum(map(value, self.examined)) / max(1, sum(batch.samples for batch in self.examined))
 
     def returned_at(self, table: str) -> Site | None:
-        return next((trace.returned_at for trace in self.subject.all(Traced) if trace.table == table), None)
+        return next((trace.returned_at for trace in self.subject.data.traces if trace.table == table), None)
 
     def costs(self, *stages: str) -> dict[Place, float]:
         """In one worker."""

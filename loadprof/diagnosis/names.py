@@ -4,7 +4,7 @@ ERROR, WARNING, INFO = SEVERITIES = ("error", "warning", "info")
 IDS = (
     *("no-workers", "too-few-workers", "cpu-contention", "slow-storage", "hot-line", "slow-transform"),
     *("per-sample-overhead", "wasted-decode", "many-tensors", "large-transfer", "worker-restarts", "slow-samples"),
-    *("gc-pauses", "slow-rank", "slow-stage"),
+    *("shallow-prefetch", "gc-pauses", "slow-rank", "slow-stage"),
     *("memory-growth", "descriptor-growth", "shm-limit", "leaked-workers", "duplicate-samples"),
     *("repeated-randomness", "inherited-handle", "unpicklable", "uneven-ranks", "hang", "worker-died", "bad-sample"),
 )

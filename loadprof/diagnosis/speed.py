@@ -10,6 +10,7 @@ from loadprof.analysis.results import KEEPS_UP, LEAST_SHARE_OF_JOB, Finding
 from loadprof.analysis.verdict import speedup_from
 from loadprof.diagnosis.costly_code import costly_code
 from loadprof.diagnosis.costly_input import costly_input
+from loadprof.diagnosis.gains import ceiling_ns, gain_ns
 from loadprof.diagnosis.job import Job, Subject
 from loadprof.diagnosis.lag import Cause, Lag
 from loadprof.diagnosis.names import INFO, WARNING
@@ -23,6 +24,7 @@ _LEAST_LOST_S = 0.05
 _FEWEST_BATCHES = 4
 # Of the time between two samples: what a cause must take, and what curing it must save.
 _LEAST_COST, _LEAST_SAVED = 0.25, 0.08
+_LEAST_SPEEDUP = 1.02  # By the model, which also knows what becomes the limit next.
 _LEAST_SECOND_COST = 0.2  # It will be a larger share once the first is cured.
 _LEAST_SHARE_OF_BOTTLENECK = 0.25
 # A setting is put before a change of code that would save up to this much more.
@@ -70,6 +72,7 @@ def _findings(lag: Lag) -> list[Finding]:
         causes = [cause for cause in causes if cause.stage]
     kept = _worth_fixing(lag, _without_symptoms(lag, causes))
     findings = [_finding(lag, cause, WARNING) for cause in kept]
+    findings = [finding for finding in findings if (finding.max_speedup or 0) >= _LEAST_SPEEDUP] or findings[:1]
     if not kept and not lag.report.inner_loaders:
         cause = _slow_stage(lag)
         is_costly = lag.job.report.run.has_consumer and cause.cost_ns >= _LEAST_COST * lag.verdict.period_ns
@@ -109,16 +112,8 @@ def _without_symptoms(lag: Lag, causes: list[Cause]) -> list[Cause]:
     return causes
 
 
-def _saved_ns(lag: Lag, cause: Cause) -> float:
-    return min(
-        max(cause.cost_ns, cause.ceiling_ns),
-        lag.verdict.lost_ns,
-        lag.verdict.saved_ns.get(cause.stage or "", lag.verdict.lost_ns),
-    )
-
-
 def _is_strong(lag: Lag, cause: Cause, least_cost: float = _LEAST_COST) -> bool:
-    period_ns, saved_ns = lag.verdict.period_ns, _saved_ns(lag, cause)
+    period_ns, saved_ns = lag.verdict.period_ns, ceiling_ns(lag, cause)
     # These are measured as time lost, and not as work that might be needed.
     is_pure_loss = cause.is_setting or cause.explains_ns
     is_large = cause.cost_ns >= least_cost * period_ns or (is_pure_loss and saved_ns >= lag.verdict.lost_ns / 2)
@@ -141,7 +136,7 @@ def _worth_fixing(lag: Lag, causes: list[Cause]) -> list[Cause]:
     largest = max(inside, key=lambda cause: cause.cost_ns, default=None)
     if largest is None or largest.cost_ns < _LEAST_SHARE_OF_BOTTLENECK * whole_ns:
         return []
-    return [largest] if _saved_ns(lag, largest) >= _LEAST_SAVED * lag.verdict.period_ns else []
+    return [largest] if ceiling_ns(lag, largest) >= _LEAST_SAVED * lag.verdict.period_ns else []
 
 
 def _slow_stage(lag: Lag) -> Cause:
@@ -160,7 +155,7 @@ def _slow_stage(lag: Lag) -> Cause:
 
 
 def _finding(lag: Lag, cause: Cause, severity: str) -> Finding:
-    saved_ns = _saved_ns(lag, cause)
+    saved_ns = gain_ns(lag, cause)
     finding = lag.subject.finding(cause.id, severity, cause.message, cause.fix, cause.site, **cause.evidence)
     return replace(
         finding,

@@ -1,10 +1,13 @@
-"""Causes in how many workers there are, where they run, and how often they start."""
+"""Causes in how many workers there are, where they run, how often they start, and how far ahead they work."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from loadprof.analysis.prediction.changes import Change
 from loadprof.analysis.split import BLOCKED, CPU, QUEUED
 from loadprof.diagnosis.lag import Cause, Lag
 from loadprof.recording import events
@@ -13,10 +16,11 @@ from loadprof.units import count, duration, number, percent
 _CROWDED_SHARE = 0.25
 _WORTH_A_WORKER_NS = 2_000_000  # A batch that is made sooner gains little over its own IPC.
 _OVERLAPPING_READS = 4  # Workers for each CPU, where they mostly wait.
+_MOST_PREFETCH = 64
 
 
 def worker_settings(lag: Lag) -> Iterator[Cause]:
-    yield from filter(None, (_contention(lag) or _too_few(lag), _restarts(lag)))
+    yield from filter(None, (_contention(lag) or _too_few(lag), _restarts(lag), _shallow_prefetch(lag)))
 
 
 def queued_share(lag: Lag) -> float:
@@ -28,8 +32,13 @@ def is_crowded(lag: Lag) -> bool:
 
 
 def _cpus(lag: Lag) -> float | None:
-    allowed = lag.job.report.machine.allowed_cpus
-    return allowed and allowed / lag.job.ranks_beside(lag.subject)
+    return lag.job.hosts.cpus_for(lag.subject.data)
+
+
+def _setting(lag: Lag, name: str) -> str:
+    """Trainer builds its loaders itself, from TrainingArguments."""
+    role = lag.subject.data.role
+    return f"dataloader_{name}" if role and role.framework == "transformers" else name
 
 
 def _too_few(lag: Lag) -> Cause | None:
@@ -57,16 +66,38 @@ def _too_few(lag: Lag) -> Cause | None:
         None,
         max(0.0, float(now_ns - best_ns)),
         f"{who}, at {duration(fetch.sum() * lag.batch_size / 1e9)} a batch, while there are {cpus:g} CPUs to use.",
-        f"Set num_workers={wanted}. Each worker takes memory, and random augmentations come out differently.{split}",
+        f"Set {_setting(lag, 'num_workers')}={wanted}. Each worker takes memory, "
+        f"and random augmentations come out differently.{split}",
         lag.subject.built_at,
         {"workers": workers, "cpus": cpus, "suggested_workers": wanted},
         is_setting=True,
     )
 
 
+def _shallow_prefetch(lag: Lag) -> Cause | None:
+    model, workers = lag.measured.model, lag.workers
+    if not model or not lag.measured.gains_by_model or not workers:
+        return None
+    burst, ready = len(model.pipeline.step_cycle), workers * model.pipeline.prefetch
+    wanted = math.ceil(burst / workers)
+    if burst <= ready or wanted > _MOST_PREFETCH:
+        return None
+    return Cause(
+        "shallow-prefetch",
+        None,
+        min(model.saved_ns(Change(prefetch=wanted)), lag.verdict.lost_ns),
+        f"The loop takes {burst} batches between two long steps, as gradient accumulation does, but the workers "
+        f"stop once {count(ready, 'batch')} {'is' if ready == 1 else 'are'} ready.",
+        f"Set {_setting(lag, 'prefetch_factor')}={wanted}. The batches stay the same, and more are held in memory.",
+        lag.subject.built_at,
+        {"batches_per_burst": burst, "batches_ready": ready, "suggested_prefetch": wanted},
+        is_setting=True,
+    )
+
+
 def _contention(lag: Lag) -> Cause | None:
     """Only where the job does it to itself."""
-    cpus, machine, workers = _cpus(lag), lag.job.machine, lag.workers
+    cpus, machine, workers = _cpus(lag), lag.job.hosts.machine_of(lag.subject.data), lag.workers
     if not cpus or not machine or not workers or not is_crowded(lag):
         return None
     masks = {(last.first_cpu, last.cpus) for worker in lag.subject.data.workers for last in lag.job.levels[worker][-1:]}
@@ -120,7 +151,7 @@ def _contention(lag: Lag) -> Cause | None:
 
 
 def _restarts(lag: Lag) -> Cause | None:
-    gaps, tables = lag.measured.gaps, lag.subject.data.tables
+    gaps, tables = lag.measured.gaps, lag.measured.data.tables
     if lag.report.epoch_gap_s is None or gaps.startup is None or not gaps.gap_ns:
         return None
     starts = tables["starts"].where(tables["starts"]["epoch"] > 0)
@@ -131,7 +162,7 @@ def _restarts(lag: Lag) -> Cause | None:
     load = tables["load"].where(tables["load"]["samples"] > 0)
     is_first, lazy_ns = load["stratum"] == events.FIRST, 0.0
     if is_first.any() and not is_first.all() and lag.report.style != "iterable":
-        lazy_ns = max(0.0, float(load["wall_ns"][is_first].mean() - load["wall_ns"][~is_first].mean()))
+        lazy_ns = max(0.0, float(np.median(load["wall_ns"][is_first]) - np.median(load["wall_ns"][~is_first])))
     gap_ns = min(gaps.gap_ns, float(gaps.startup.sum()) + lazy_ns)
     named = {"imports": parts["import"], "sending the dataset": parts["unpickle"], "worker_init_fn": parts["init"]}
     named["its first batch"] = lazy_ns
@@ -144,8 +175,8 @@ def _restarts(lag: Lag) -> Cause | None:
         None,
         gap_ns / gaps.epoch_samples,
         f"Starting workers anew takes {number(gap_ns / 1e9)} s in every epoch, {percent(share)} of the time.{each}",
-        f"Set persistent_workers=True{rebuilt}. The random stream then shifts from the second epoch on, "
-        "and workers no longer see changes to the dataset between epochs.",
+        f"Set {_setting(lag, 'persistent_workers')}=True{rebuilt}. The random stream then shifts "
+        "from the second epoch on, and workers no longer see changes to the dataset between epochs.",
         lag.subject.built_at,
         {
             "share": share,

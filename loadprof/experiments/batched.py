@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import pickle
-import random
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from loadprof.workloads.sharding import restoring_random_state
+from loadprof.workloads.sharding import random_state, restoring_random_state
 
 Operation = Callable[[torch.Tensor], torch.Tensor]
 
@@ -57,12 +54,9 @@ def _flip_some(images: torch.Tensor, chance: float, dimension: int) -> torch.Ten
 
 
 def _draws(operation: Operation, sample: torch.Tensor) -> bool:
-    def state() -> tuple[Any, ...]:
-        return random.getstate(), pickle.dumps(np.random.get_state()), bytes(torch.get_rng_state().numpy())
-
-    before = state()
+    before = random_state()
     operation(sample.clone())
-    return state() != before
+    return random_state() != before
 
 
 def from_same_draws(*sides: Callable[[], torch.Tensor]) -> list[torch.Tensor]:

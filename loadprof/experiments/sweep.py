@@ -8,9 +8,7 @@ import multiprocessing
 import subprocess
 import tempfile
 import time
-import traceback
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +18,10 @@ import psutil
 from loadprof.analysis.results import Report
 from loadprof.analysis.summary import summarise
 from loadprof.analysis.throughput import batches_for_steady_state
-from loadprof.api.recording import record
+from loadprof.api.recording import TrialRecord
 from loadprof.errors import LoadprofError
-from loadprof.experiments.trials import interleaved
-from loadprof.observe.limits import available_memory, describe_machine, shared_memory
+from loadprof.experiments.trials import Meter, interleaved, lack_of_room, reason_of
+from loadprof.observe.limits import describe_machine, shared_memory
 from loadprof.observe.sampler import Sampler
 from loadprof.probe.config import ProbeOptions, probed_environment
 from loadprof.probe.journal import journal
@@ -32,9 +30,8 @@ from loadprof.recording.reader import read_recording
 from loadprof.recording.redaction import redact
 from loadprof.recording.run_folder import recording_folder
 from loadprof.recording.writer import Writer
-from loadprof.units import size
 from loadprof.workloads.building import build
-from loadprof.workloads.driver import consumer_step, drive, message_of
+from loadprof.workloads.driver import consumer_step, drive
 from loadprof.workloads.loaders import reconfigured
 from loadprof.workloads.plan import Plan
 from loadprof.workloads.progress import Status
@@ -43,8 +40,6 @@ from loadprof.workloads.training import tensors_in
 _USUAL_S = 1.5
 _FEWEST_ROUNDS = 4  # Of one batch from each worker. The first is left out.
 _WARM_UP_S = 1.0
-_SHORTEST_FOR_CPU_S = 0.15  # The kernel counts CPU time in hundredths of a second.
-_FORKED_WORKER_BYTES = 50_000_000
 
 
 class Sweep:
@@ -67,10 +62,7 @@ class Sweep:
                     self._writer.write([self._trial(point)])
                 except Exception as error:  # Whatever the user's code raises at this point, the others go on.
                     ended.add(point.number)
-                    reason = (
-                        message_of(error) or "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
-                    )
-                    self._writer.write([events.Unmeasured(point.number, "failed", redact(reason)[:300])])
+                    self._writer.write([events.Unmeasured(point.number, "failed", redact(reason_of(error)))])
 
     def _points(self, grid: dict[str, list[Any]]) -> list[events.Point]:
         base = self._base
@@ -107,19 +99,12 @@ class Sweep:
 
     def _skip(self, point: events.Point) -> bool:
         batch_bytes = (self._plan.sample_bytes() or self._sample_bytes) * (point.batch_size or 1)
-        shared = batch_bytes * (point.workers * (point.prefetch or 0) + 1) if point.workers else 0
-        each_worker = _FORKED_WORKER_BYTES if point.start_method == "fork" else psutil.Process().memory_info().rss
-        # While a batch is stacked, its samples exist too.
-        needed = shared + point.workers * each_worker + batch_bytes * (point.workers or 3)
-        shm, free = shared_memory(), available_memory()
         if point.backend == "queue" and not point.workers:
             reason = "the queue back end needs workers"
         elif point.backend == "mxnet" and point.start_method not in (None, "fork"):
             reason = "MXNet's workers are always forked"
-        elif needed > free:
-            reason = f"it needs about {size(needed)} of memory, and {size(free)} is available"
-        elif shm and shared > shm.free:
-            reason = f"it needs about {size(shared)} in /dev/shm, and {size(shm.free)} is free"
+        elif lack := lack_of_room(batch_bytes, point.workers, point.prefetch, point.start_method):
+            reason = lack
         else:
             return False
         self._writer.write([events.Unmeasured(point.number, "skipped", reason)])
@@ -155,8 +140,8 @@ class Sweep:
         )
 
     def _here(self, plan: Plan, scratch: Path) -> tuple[Report, Any]:
-        loader, meter = reconfigured(self._base, plan.settings), _Meter()
-        with record(scratch, quiet=True) as run, warnings.catch_warnings():
+        loader, meter = reconfigured(self._base, plan.settings), Meter()
+        with TrialRecord(scratch) as run, warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="This DataLoader will create")  # Finding out is the point.
             journal.add(plan.as_event())
             try:
@@ -184,31 +169,6 @@ class Sweep:
             last = "".join(result.stderr.strip().splitlines()[-1:]).removeprefix("loadprof: ")
             raise LoadprofError(last or f"it ended with status {result.returncode}.")
         return summarise(read_recording(scratch)).report, None
-
-
-class _Meter:
-    """CPUs in use from a trial's first batch to its last, and memory at its last, when it has grown the most."""
-
-    usage: tuple[float | None, int | None] | None = None
-
-    def start(self, batch: Any) -> None:
-        self._family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        self._before = time.monotonic(), self._each(lambda process: sum(process.cpu_times()[:2]))
-
-    def stop(self, batch: Any) -> None:
-        (since_s, before), now_s = self._before, time.monotonic()
-        after = self._each(lambda process: sum(process.cpu_times()[:2]))
-        memory = self._each(lambda process: getattr(info := process.memory_full_info(), "pss", info.uss))
-        cpu_s = sum(after[pid] - before[pid] for pid in after.keys() & before.keys())
-        is_long = now_s - since_s > _SHORTEST_FOR_CPU_S
-        self.usage = cpu_s / (now_s - since_s) if is_long else None, round(sum(memory.values())) or None
-
-    def _each(self, read: Callable[[psutil.Process], float]) -> dict[int, float]:
-        readings = {}
-        for process in self._family:
-            with contextlib.suppress(psutil.Error):
-                readings[process.pid] = read(process)
-        return readings
 
 
 def _usage_in(report: Report) -> tuple[float | None, int | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -21,7 +22,6 @@ from loadprof.observe.signals import Relay
 from loadprof.probe.config import ENTERED_MARK, ProbeOptions, probed_environment
 from loadprof.recording import events
 from loadprof.recording.redaction import redact_command
-from loadprof.recording.run_folder import recording_folder
 from loadprof.recording.writer import Writer
 
 _SILENCE_BEFORE_WARNING_S = 30
@@ -41,22 +41,21 @@ class CannotStart(LoadprofError):
 
 def launch(
     command: Sequence[str],
-    run: Path | None,
+    folder: Path | None,
     launched: events.Launched,
     options: ProbeOptions,
     stdout: int | None = None,
 ) -> int:
-    """The command's exit status, as a shell gives it. With no `run` it still runs, unrecorded."""
-    if run is None:
-        return _wait_for(command, dict(os.environ), stdout, None)
-    folder = recording_folder(run)
+    """The command's exit status, as a shell gives it. With no `folder` for the recording it still runs, unrecorded."""
+    if folder is None:
+        return _wait_for(command, dict(os.environ), stdout, None).status
     writer = Writer(str(folder), "launcher")
     writer.write([launched])
     with Sampler(folder, writer) as sampler:
-        status = _wait_for(command, probed_environment(str(folder), options), stdout, run)
+        exited = _wait_for(command, probed_environment(str(folder), options), stdout, folder)
     _end_orphans(sampler.watched.values())
-    writer.write([events.Exited(status)])
-    return status
+    writer.write([exited])
+    return exited.status
 
 
 def launched_now(verb: str, words: Sequence[str], is_command: bool, targets: Sequence[str] = ()) -> events.Launched:
@@ -64,26 +63,28 @@ def launched_now(verb: str, words: Sequence[str], is_command: bool, targets: Seq
     return events.Launched(events.FORMAT_VERSION, __version__, started, target, is_command, verb, list(targets))
 
 
-def probe_entered(run: Path) -> bool:
-    return (recording_folder(run) / ENTERED_MARK).exists()
+def probe_entered(folder: Path) -> bool:
+    return (folder / ENTERED_MARK).exists()
 
 
-def _wait_for(command: Sequence[str], environment: dict[str, str], stdout: int | None, run: Path | None) -> int:
+def _wait_for(
+    command: Sequence[str], environment: dict[str, str], stdout: int | None, folder: Path | None
+) -> events.Exited:
     with Relay() as relay:
         try:
             # Descriptors stay open for such arguments as `<(zcat list.gz)`.
             process = relay.command = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
         except OSError as error:
             raise CannotStart(command[0], error) from None
-        warning = threading.Timer(_SILENCE_BEFORE_WARNING_S, _warn_if_unprobed, [run])
+        warning = threading.Timer(_SILENCE_BEFORE_WARNING_S, _warn_if_unprobed, [folder])
         warning.start()
         status = process.wait()
         warning.cancel()
-    return 128 - status if status < 0 else status
+    return events.Exited(128 - status if status < 0 else status, signal.SIGTERM in relay.received)
 
 
-def _warn_if_unprobed(run: Path | None) -> None:
-    if run and not probe_entered(run):
+def _warn_if_unprobed(folder: Path | None) -> None:
+    if folder and not probe_entered(folder):
         say("no Python process has loaded the probe so far, so nothing is being recorded. The command goes on.")
 
 

@@ -29,11 +29,15 @@ def shared_memory() -> Space | None:
         return None
 
 
-def affinity_cpus(pid: int) -> int | None:
+def cpu_numbers(pid: int) -> list[int]:
     try:
-        return len(os.sched_getaffinity(pid)) if hasattr(os, "sched_getaffinity") else None
+        return sorted(os.sched_getaffinity(pid)) if hasattr(os, "sched_getaffinity") else []
     except OSError:
-        return None
+        return []
+
+
+def affinity_cpus(pid: int) -> int | None:
+    return len(cpu_numbers(pid)) or None
 
 
 def describe_machine(pid: int) -> Machine:
@@ -42,7 +46,10 @@ def describe_machine(pid: int) -> Machine:
     except OSError:
         quota = None
     shm = shared_memory()
-    return Machine(socket.gethostname(), os.cpu_count(), affinity_cpus(pid), quota, shm.total if shm else None)
+    numbers, total = cpu_numbers(pid), shm.total if shm else None
+    return Machine(
+        socket.gethostname(), os.cpu_count(), len(numbers) or None, quota, total, pid=pid, cpu_numbers=numbers
+    )
 
 
 def whole_cpus() -> int:

@@ -21,6 +21,7 @@ _DELIVERY_S = 0.2
 class Relay:
     def __init__(self) -> None:
         self.command: subprocess.Popen[bytes] | None = None
+        self.received: set[int] = set()
         self._previous: dict[int, Any] = {}
         self._witnesses: list[subprocess.Popen[bytes]] = []
 
@@ -46,6 +47,7 @@ class Relay:
             )
 
     def _relay(self, number: int, frame: FrameType | None) -> None:
+        self.received.add(number)
         if not self._witnesses:
             return
         witness = self._witnesses[-1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -23,6 +24,7 @@ _LEAST_STUCK_NS = 5_000_000_000
 _TIMES_THE_USUAL = 20
 _DUMP_S = 0.15
 _MOST_MESSAGES = 3
+_MOST_FULL_REPORTS = 40  # Afterwards, only the stuck worker's own stack is kept.
 
 
 @dataclass
@@ -83,7 +85,7 @@ class Watchdog:
         moved = {pid: old for pid, old in before.items() if old.is_reported and old.slot.words[board.PID] != -pid}
         for old in moved.values():
             self._say(f"worker {old.slot.words[board.WORKER]} went on after {duration(old.ns / 1e9)}: no hang.")
-        return [Recovered(pid, old.ns) for pid, old in moved.items()]
+        return [Recovered(old.slot.loader, pid, old.ns) for pid, old in moved.items()]
 
     def _is_newly_stuck(self, slot: board.Slot, slots: list[board.Slot]) -> bool:
         known = self._standstills.get(slot.words[board.PID])
@@ -104,6 +106,7 @@ class Watchdog:
             site = users_site(stacks.get(progress.pid, []))
             # Once for all the workers that stopped together.
             shown = [worker for worker in workers if worker.loader == slot.loader and slot.loader in loaders]
+            shown = [progress] if self._messages > _MOST_FULL_REPORTS else shown
             listed = [(worker.worker or 0, list(map(_frame_text, stacks.get(worker.pid, [])))) for worker in shown]
             usual_ns = _usual_ns(slot, slots) or None
             news += [progress, Stuck(slot.loader, number, progress.pid, known.ns, usual_ns, listed, site)]
@@ -134,10 +137,10 @@ def _is_running(pid: int) -> bool:
 
 def _capture(pids: list[int]) -> dict[int, list[Frame]]:
     """Each one's main thread. Only a process that holds our file under its own id is signalled."""
-    sizes = {}
+    sizes: dict[tuple[int, str], int] = {}
     for pid in pids:
         with contextlib.suppress(OSError):
-            if path := board.find_memory_file(pid, STACKS_NAME):
+            if sys.platform == "linux" and (path := board.find_memory_file(pid, STACKS_NAME)):
                 sizes[pid, path] = os.path.getsize(path)
                 os.kill(pid, signal.SIGURG)
     time.sleep(_DUMP_S)

@@ -18,7 +18,7 @@ _BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 @dataclass(frozen=True)
 class ProbeOptions:
-    # For the deep verbs, these count from the end of the warm-up.
+    # For the deep verbs, these count from the end of the warm-up. For `tune`, the seconds are its budget.
     stop_after_batches: int | None = None
     stop_after_seconds: float | None = None
     # DataLoader arguments that replace the user's own.
@@ -30,10 +30,11 @@ class ProbeOptions:
     only_loader: str | None = None
     warm_up: int | None = None
     whole_epochs: bool = False
+    cache_mb: float | None = None
 
     @property
     def is_deep(self) -> bool:
-        return self.verb != "run"
+        return self.verb not in ("run", "tune")
 
 
 @dataclass

@@ -12,11 +12,13 @@ from loadprof.probe.evidence.beginning import EARLY_EPOCHS, record_draw
 from loadprof.probe.evidence.handles import Offsets
 from loadprof.probe.evidence.tracing import traced
 from loadprof.probe.fetching import outer_loaders
+from loadprof.probe.frameworks import current_role
 from loadprof.probe.gauge import Gauge, Pacer
 from loadprof.probe.identity import LoaderState
 from loadprof.probe.journal import journal
 from loadprof.probe.stopwatch import this_thread
 from loadprof.probe.tag import Tag
+from loadprof.probe.takeover import Takeover
 from loadprof.probe.transport import Receiver
 from loadprof.recording import events
 
@@ -29,7 +31,7 @@ class Pass:
     __slots__ = (
         *("coast", "coasting_slow_ns", "coasting_samples", "needs_care", "log_batch", "epoch", "receiver", "loader"),
         *("tag", "may_coast", "dead_workers", "sampler", "sampler_pacer", "coast_length"),
-        *("offsets", "draws_noted", "traces_sampler", "may_copy_on_read"),
+        *("offsets", "draws_noted", "traces_sampler", "may_copy_on_read", "takeover", "origin"),
     )
 
     # The driver's, which is told each batch's samples and when it was delivered.
@@ -37,7 +39,7 @@ class Pass:
 
     def __init__(self, loader: LoaderState) -> None:
         self.loader = loader
-        self.log_batch: Callable[[tuple[int, ...]], None] = journal.table(loader.key, "batches").extend
+        self.log_batch: Callable[[tuple[int, ...]], None] = journal.batch_log(loader.key).rows.extend
         if Pass.listener and not this_thread.stopwatch.account.loader:
             self.log_batch = functools.partial(_log_and_tell, self.log_batch, Pass.listener)
         self.tag: Tag | None = None
@@ -47,6 +49,7 @@ class Pass:
         self.coast = 0  # Batches left that go round the other wrappers.
         self.coast_length = self.coasting_samples = self.coasting_slow_ns = 0
         self.dead_workers: set[int] = set()
+        self.takeover: Takeover | None = None
         self.offsets: Offsets | None = None
         self.traces_sampler = self.may_copy_on_read = False
         self.begin_epoch()
@@ -54,6 +57,10 @@ class Pass:
     def begin_epoch(self) -> None:
         self.epoch = self.loader.epochs
         self.loader.epochs += 1
+        self.origin = journal.begin_epoch(self.loader.key, self.epoch)
+        if (role := current_role()) and role != self.loader.role:
+            self.loader.role = role
+            journal.add(events.Role(self.loader.key, self.epoch, *role))
         self.sampler = Gauge(self.loader.key, "sampler", self.epoch)
         self.sampler_pacer = Pacer()
         self.draws_noted = 0 if self.epoch < EARLY_EPOCHS else _EARLY_DRAWS
@@ -90,7 +97,7 @@ class Pass:
     def note_nested_in(self, outer: str) -> None:
         outer_loaders.add(outer)
         if not self.loader.is_nested:
-            self.loader.is_nested = True
+            self.loader.is_nested = journal.batch_log(self.loader.key).is_nested = True
             journal.add(events.Nested(self.loader.key, outer))
 
     def note_deaths(self, workers: list[Any]) -> None:

@@ -6,48 +6,72 @@ import sys
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
-from loadprof.probe import spans
+from loadprof.probe import compiler, spans
 from loadprof.probe.discovery import discover
 from loadprof.probe.evidence.examiner import Calendar
 from loadprof.probe.evidence.sites import user_files
 from loadprof.probe.evidence.tracing import event_cost_ns
-from loadprof.probe.gauge import Gauge, dice
+from loadprof.probe.gauge import Gauge
 from loadprof.probe.hooks import Hook, switchboard
-from loadprof.probe.journal import guarded, journal, own_time
+from loadprof.probe.journal import dice, guarded, journal, own_time
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording import events
 
-BUDGET = 0.001  # Of the time between two batches.
+BUDGET = 0.0005  # Of the time between two batches.
 # Batch n is detailed with a chance of at least (this / n)²: short runs need a few, long runs pay nothing.
 _EARLY_BATCHES = 4
+_EARLY_WORKERS = 2  # Further workers detail half as many early batches.
 _EARLY_SAMPLES = 48  # Small batches need more.
 _FIRST_COST_NS = 10_000_000
 # Wrappers cost about this much more among real work, with cold caches, than in a tight loop.
 _COLD_FACTOR = 2
+_NEW_PACE, _STREAK, _MOST_FRESH_STARTS = 2, 4, 6
 _STALLS_TO_CATCH = 3
 _STALL_SHARE_WORTH_CATCHING = 0.15
+_HUNTING_BUDGET = 0.1  # Of the time lost to stalls. On a fast loader, details cost several times the batch.
 
 
 class Schedule:
     """When to detail. Lives as long as its process serves the loader."""
 
-    def __init__(self, batches_before: int) -> None:
+    def __init__(self, batches_before: int, worker: int | None) -> None:
+        self._early_share = 1 if (worker or 0) < _EARLY_WORKERS else 0.5
         self.cost_ns = _FIRST_COST_NS
         self.batches = batches_before
         self._born_ns = perf_counter_ns()
-        self._stalled_ns = self._stalls_caught = 0
-        self.calendar = Calendar(batches_before)
+        self._stalled_ns = self._stalls_caught = self._hunted_ns = 0
+        self.calendar = Calendar(batches_before, worker)
+        self._worker = worker
+        self.pace_ns = self._streak = self._fresh_starts = 0
 
     def is_due(self, weight: int, period_ns: int, samples: int) -> bool:
         """For a timed batch, which stands for `weight` batches. `samples` is 0 until one has been seen."""
         self.batches += weight
-        early = max(_EARLY_BATCHES, _EARLY_SAMPLES / samples if samples else 0) / self.batches
-        return dice.random() < weight * max(early**2, BUDGET * period_ns / self.cost_ns) or self.is_hunting()
+        early = self._early_share * max(_EARLY_BATCHES, _EARLY_SAMPLES / samples if samples else 0) / self.batches
+        usual = period_ns / max(self.cost_ns / BUDGET, journal.thinning_ns)
+        return dice.random() < weight * max(early**2, usual) or self.is_hunting()
+
+    def notice_pace(self, wall_ns: int, usual_ns: int) -> None:
+        """When batches turn lastingly slower or faster, the early ones no longer tell why. So it starts afresh."""
+        if not self.pace_ns:
+            self.pace_ns = usual_ns * (self.batches > _EARLY_BATCHES)
+            return
+        side = (wall_ns > _NEW_PACE * self.pace_ns) - (wall_ns * _NEW_PACE < self.pace_ns)
+        self._streak = self._streak + side if self._streak * side > 0 else side
+        if abs(self._streak) >= _STREAK and self._fresh_starts < _MOST_FRESH_STARTS and self._early_share == 1:
+            self._fresh_starts += 1
+            self.batches = self.pace_ns = self._streak = 0
+            self.calendar = Calendar(0, self._worker)
 
     def is_hunting(self) -> bool:
         """Rare stalls can be most of the time, and chance alone would not show what they are."""
-        return self._stalls_caught < _STALLS_TO_CATCH and self.stalls_matter()
+        is_affordable = self._hunted_ns < _HUNTING_BUDGET * self._stalled_ns
+        return is_affordable and self._stalls_caught < _STALLS_TO_CATCH and self.stalls_matter()
+
+    def paid_for_details(self, cost_ns: int) -> None:
+        self.cost_ns = cost_ns
+        self._hunted_ns += cost_ns * self.is_hunting()
 
     def stalls_matter(self) -> bool:
         return self._stalled_ns > 0 and self._stalled_ns > _STALL_SHARE_WORTH_CATCHING * (
@@ -71,22 +95,23 @@ class Detailer:
 
     @guarded("timing transforms and decoders")
     def open(self, *roots: Any) -> bool:
-        started_ns = thread_time_ns()
+        if compiler.is_active():
+            return False
         self._batches += 1
-        library_hooks.refresh(self._in_worker)
-        # Again now and then: datasets build pipelines lazily, and import libraries late.
-        if self._batches in (1, 2) or self._batches % 64 == 0 or self._modules_searched != len(sys.modules):
-            self._modules_searched = len(sys.modules)
-            self._own_hooks = discover(*roots)
-        spans.lap_costs_ns()
+        with own_time():
+            library_hooks.refresh(self._in_worker)
+            # Again now and then: datasets build pipelines lazily, and import libraries late.
+            if self._batches in (1, 2) or self._batches % 64 == 0 or self._modules_searched != len(sys.modules):
+                self._modules_searched = len(sys.modules)
+                self._own_hooks = discover(*roots)
+            spans.lap_costs_ns()
         prepared_ns = thread_time_ns()
-        self._applied = [*library_hooks.hooks.values(), *self._own_hooks]
+        self._applied = [*library_hooks.hooks.values(), *self._own_hooks, *compiler.entry_hooks()]
         self._tasks = []
         self._long_laps = this_thread.stopwatch.long_laps
         spans.open_pools.append(self._tasks)
         switchboard.apply(self._applied)
         self._cost_ns = thread_time_ns() - prepared_ns
-        journal.own_ns += prepared_ns - started_ns
         return True
 
     def account(self) -> Account:
@@ -108,7 +133,9 @@ class Detailer:
             while self._tasks:
                 spans.merge(pool, self._tasks.pop())
             spans.flatten(pool, lap_ns, tree)
-        journal.add(events.Detail(self._loader, gauge.table, self._epoch, gauge.stratum, samples, tree))
+        journal.add(
+            events.Detail(self._loader, gauge.table, self._epoch, gauge.stratum, samples, tree, perf_counter_ns())
+        )
         self._cost_ns += thread_time_ns() - started_ns
 
     def close(self, was_examined: bool = False) -> None:
@@ -120,7 +147,7 @@ class Detailer:
         cost_ns = 1 + self._cost_ns + _COLD_FACTOR * cpu_clocks_ns + thread_time_ns() - started_ns
         journal.own_ns += cost_ns
         if not was_examined:  # Its spans were not counted.
-            self._schedule.cost_ns = cost_ns
+            self._schedule.paid_for_details(cost_ns)
 
 
 @guarded("timing transforms and decoders")

@@ -25,6 +25,7 @@ from typing import Any
 
 from loadprof.probe import labels
 from loadprof.probe.catalog import FUNCTIONAL_MODULES, TRANSFORM_ATTRIBUTE, TRANSFORM_FUNCTION, TRANSFORM_PACKAGES
+from loadprof.probe.compiler import is_compiled
 from loadprof.probe.hooks import Hook, can_swap_code, hook_entry, hook_function
 from loadprof.probe.library_hooks import library_hooks
 from loadprof.probe.spans import Labeller, spanned
@@ -161,6 +162,8 @@ class _Search:
         is_internal = str(function.__module__).startswith(TRANSFORM_PACKAGES) and (is_method or code.co_name[0] == "_")
         if role < Role.TRANSFORM and str(function.__module__).startswith(FUNCTIONAL_MODULES):
             self._hook(function, role, labels.functional_labeller(function))
+        elif is_compiled(function):
+            self._hook(function, role, labels.compiled_labeller(function, role == Role.TRANSFORM, is_method))
         elif role >= Role.HELD if is_users else role == Role.TRANSFORM and not is_internal:
             self._hook(function, role, labels.function_labeller(function, role == Role.TRANSFORM, is_method))
         if is_users:

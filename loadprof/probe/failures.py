@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import operator
 import os
 import re
@@ -14,7 +13,7 @@ from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from loadprof.probe import catalog
-from loadprof.probe.evidence.samples import as_path, path_of
+from loadprof.probe.evidence.samples import file_of, path_of
 from loadprof.probe.evidence.sites import first_user_site
 from loadprof.probe.hooks import is_trampoline
 from loadprof.probe.journal import guarded, journal
@@ -22,6 +21,7 @@ from loadprof.profilers.profiler import GUEST_FOLDERS
 from loadprof.recording import events
 from loadprof.recording.redaction import redact
 
+_MOST_FAILURES = 100
 _OUT_OF_SHARED_MEMORY = re.compile(r"(shared memory|/torch_\w+).*No space left on device", re.DOTALL)
 
 
@@ -56,6 +56,8 @@ def is_out_of_shared_memory(error: Exception) -> bool:
 def record_failure(
     loader: str, worker: int | None, error: Exception, dataset: Any = None, in_sending: bool = False
 ) -> None:
+    if not journal.has_room_for(events.Failure, _MOST_FAILURES):  # A job may catch one in every batch.
+        return
     entries = list(traceback.walk_tb(error.__traceback__))
     frames = [frame for frame, _ in entries]
     out_of_shared_memory = is_out_of_shared_memory(error)
@@ -66,7 +68,11 @@ def record_failure(
     if path is None and index is not None:
         path = path_of(dataset, index)
     where = index, first_user_site(reversed(entries)), in_sending
-    journal.add_now(events.Failure(loader, worker, type(error).__name__, out_of_shared_memory, path, reason, *where))
+    journal.add_now(
+        events.Failure(
+            loader, worker, type(error).__name__, out_of_shared_memory, path and redact(path), reason, *where
+        )
+    )
 
 
 def _index_behind(frames: list[FrameType]) -> int | None:
@@ -97,16 +103,7 @@ def _file_behind(error: Exception, frames: list[FrameType]) -> str | None:
         if frame.f_code.co_filename.startswith(GUEST_FOLDERS):
             continue
         for value in list(frame.f_locals.values()):
-            path = _path_in(value)
+            path = file_of(value)
             if path and os.path.isfile(path):
                 return path
     return None
-
-
-def _path_in(value: Any) -> str | None:
-    kind = type(value)
-    if issubclass(kind, io.IOBase):
-        value = getattr(value, "name", None)
-    elif kind.__module__.startswith("PIL."):
-        value = getattr(value, "filename", None) or getattr(getattr(value, "fp", None), "name", None)
-    return as_path(value)

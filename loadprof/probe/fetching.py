@@ -16,7 +16,7 @@ from loadprof.probe.evidence import starting
 from loadprof.probe.evidence.beginning import EARLY_EPOCHS
 from loadprof.probe.evidence.examiner import Examination, Opening
 from loadprof.probe.evidence.growth import Copying, watch_levels
-from loadprof.probe.evidence.pauses import watch_pauses
+from loadprof.probe.evidence.pauses import allow_for_own_objects, explains_stall, watch_pauses
 from loadprof.probe.evidence.samples import SLOW_SAMPLE_NS, SlowSamples, goes_index_by_index
 from loadprof.probe.failures import hide_own_frames, record_failure
 from loadprof.probe.gauge import Gauge, Pacer
@@ -31,6 +31,7 @@ Fetch = Callable[[Any, Any], Any]
 # Between two samples the caches are cold, and noting when one begins takes 3 µs.
 _WORTH_STAMPING_NS = 800_000
 _ALWAYS_STAMPED_BATCHES = 8
+_LOGGED_FETCHES = 500  # For the timeline. Later, it has the timed ones and the stalls.
 
 # Loaders whose dataset iterates another loader. Only a timed call can leave out the inner one's time.
 outer_loaders: set[str] = set()
@@ -43,14 +44,15 @@ class FetchMeter:
         # A persistent worker gets a new fetcher for each epoch.
         previous, loader = tag.meter, tag.loader
         self.epoch: int = previous.epoch + 1 if previous else tag.epoch
-        self.schedule: Schedule = previous.schedule if previous else Schedule(tag.batches_before)
+        self.schedule: Schedule = previous.schedule if previous else Schedule(tag.batches_before, worker)
         self.samples = 0
         self.pacer = Pacer()
         self._load = Gauge(loader, "load", self.epoch)
         self._collate_started_ns = self.slow_ns = 0
         # `__getitems__` may return one stacked batch, and an iterable dataset may run out early.
         self.counts_indices, self._counts_items = not iterable, iterable and batched
-        self.sender = None
+        self.sender: Any = tag.threads
+        self.fetches_left = 0
         self._loader, self.collate_function, self._worker = loader, tag.collate, worker
         self._collate = Gauge(loader, "collate", self.epoch)
         self._pin = Gauge(loader, "pin", self.epoch) if tag.pins and worker is None else None
@@ -60,17 +62,21 @@ class FetchMeter:
         self._batched, self._tag = batched, tag
         self.slot: board.Slot = previous.slot if previous else board.slot_of(tag.seats, worker)
         self.slot.claim(loader, worker, self.epoch)
+        self.schedule.pace_ns = self.schedule.pace_ns or self.slot.words[USUAL]  # That of the last epoch's worker.
         self.stamps = self._may_stamp = False
         self._slow_samples = SlowSamples(loader, self.epoch)
         self._examination: Examination | None = None
         self._copying: Copying | None = previous._copying if previous else None
         self.opening: Opening | None = None
         if worker is not None:
-            journal.open(worker, loader, tag.consumer_pid)
+            journal.open(tag.origin, worker=worker, loader=loader, consumer_pid=tag.consumer_pid)
+            self.fetches_left = previous.fetches_left if previous else max(0, _LOGGED_FETCHES - tag.batches_before)
+            self._log_fetch = journal.table(loader, "fetches").extend
             self.sender = transport.start_sender(loader, worker, self.epoch, tag.usual_samples)
             used = (0, 0) if previous else (thread_time_ns(), this_thread.stopwatch.queued_total_ns)
             journal.table(loader, "ready").extend((self.epoch, worker, perf_counter_ns(), *used))
             if not previous:
+                allow_for_own_objects()
                 starting.record_start(loader, self.epoch)
                 offer_stacks(os.getpid())
                 if tag.catches_crashes:
@@ -142,7 +148,8 @@ class FetchMeter:
             self._detailer.open(fetcher.dataset, getattr(fetcher, "dataset_iter", None), self.collate_function)
         )
         self.samples, self._loaded = samples, None
-        hunts = not examines and schedule.is_hunting() and schedule.calendar.may_hunt()
+        examines &= self._detailed
+        hunts = self._detailed and not examines and schedule.is_hunting() and schedule.calendar.may_hunt()
         examination = Examination(self._loader, schedule.calendar, self._worker, hunts) if examines or hunts else None
         self._examination = examination
         try:
@@ -170,6 +177,7 @@ class FetchMeter:
         self.slow_ns = max(self._load.slow_ns, self._collate.slow_ns)
         words = self.slot.words
         words[USUAL] = self._load.typical_ns + self._collate.typical_ns or words[USUAL] or wall_ns
+        self.schedule.notice_pace(wall_ns, words[USUAL])
         self.stamps = self._may_stamp and (
             (self.pacer.period_ns or wall_ns) > _WORTH_STAMPING_NS * self.samples
             or self.schedule.batches < _ALWAYS_STAMPED_BATCHES
@@ -177,6 +185,10 @@ class FetchMeter:
         )
         if self._copying:
             self._copying.look_if_due()
+
+    def log_fetch(self, started_ns: int) -> None:
+        self.fetches_left -= 1
+        self._log_fetch((self._worker or 0, started_ns, self._collate_started_ns, perf_counter_ns()))
 
     def look_at_samples(self, started_ns: int, dataset: Any) -> None:
         usual_ns = self._load.typical_ns // max(1, self.samples)
@@ -223,6 +235,8 @@ class FetchMeter:
                 self._saw_stall(wall_ns, caught=False)
 
     def _saw_stall(self, wall_ns: int, caught: bool) -> None:
+        if explains_stall(wall_ns):  # Tracing the batches that follow would be dear, and show nothing more.
+            return
         self.schedule.saw_stall(wall_ns, caught)
         if self.schedule.is_hunting():
             self.pacer.hurry()
@@ -282,6 +296,8 @@ def metered(original: Fetch) -> Fetch:
             meter.opening = None
         if sender:
             sender.samples += meter.samples
+            if meter.fetches_left:
+                meter.log_fetch(started_ns)
         return batch
 
     return fetch

@@ -6,26 +6,21 @@ So the wrappers test `Pacer.skip` themselves, and an untimed call runs nothing i
 
 from __future__ import annotations
 
-import os
-import random
 from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
-from loadprof.probe.journal import journal
+from loadprof.probe.journal import dice, journal
 from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording.events import FIRST, ORDINARY, SLOW
 
-_SPACING_NS = 150_000_000  # Calls that come faster than this are sampled.
+# Calls that come faster than this are sampled. It widens as an epoch goes on.
+_FIRST_SPACING_NS, _WIDEST_SPACING_NS, _SPACING_SHARE = 150_000_000, 1_000_000_000, 0.04
 _MOST_SKIPPED_SHARE = 0.3  # Of the calls so far, so that a short run has enough timed ones.
 _SLOW_NS = 30_000_000
 _SLOW_FACTOR = 5
 _PREEMPTED_NS = 100_000  # Our own few lines take longer only when another process got the CPU.
-
-# Ours alone, so that the job's random streams do not move.
-dice = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=dice.seed)
+_BRIEF_NS, _MANY_CALLS = 500_000, 8
 
 
 class Pacer:
@@ -40,10 +35,12 @@ class Pacer:
     def advance(self, may_skip: bool = True) -> int:
         """Returns how many calls this one stands for."""
         weight = self._skipped + 1
+        age_ns = perf_counter_ns() - self._created_ns
         if self._calls:
-            self.period_ns = (perf_counter_ns() - self._created_ns) // (self._calls + self._skipped)
+            self.period_ns = age_ns // (self._calls + self._skipped)
         self._calls += weight
-        most = min(2 * _SPACING_NS / (self.period_ns + 1), _MOST_SKIPPED_SHARE * self._calls)
+        spacing_ns = min(max(_FIRST_SPACING_NS, _SPACING_SHARE * age_ns), _WIDEST_SPACING_NS)
+        most = min(2 * spacing_ns / (self.period_ns + 1), _MOST_SKIPPED_SHARE * self._calls)
         self.skip = self._skipped = int(dice.random() * most) if may_skip else 0
         return weight
 
@@ -110,8 +107,12 @@ class Gauge:
             self.stalled_ns += wall_ns
         elif self.stratum == ORDINARY:
             weight, self.left_out = weight + self.left_out, 0
+        queued_ns = account.queued_ns
+        if weight > _MANY_CALLS and wall_ns - queued_ns < min(_BRIEF_NS, queued_ns):
+            # Reading the CPU clock invites the scheduler to switch. The untimed calls did not each wait like this.
+            wall_ns, queued_ns = wall_ns - queued_ns + queued_ns // weight, queued_ns // weight
         head = (self._epoch, self.stratum, weight, samples, self._started_ns)
-        self._rows.extend((*head, wall_ns, account.queued_ns, account.blocked_ns))
+        self._rows.extend((*head, wall_ns, queued_ns, account.blocked_ns))
         journal.own_ns += min(perf_counter_ns() - now_ns, _PREEMPTED_NS)
 
     def record_stall(self, started_ns: int, samples: int) -> int:

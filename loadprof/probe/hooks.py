@@ -171,6 +171,7 @@ class Switchboard:
     def __init__(self) -> None:
         self._applied: dict[Hashable, Hook] = {}
         self._users: dict[Hashable, int] = {}
+        self.is_suspended = False
         self._lock = threading.RLock()
 
     def applied(self, key: Hashable) -> Hook | None:
@@ -192,6 +193,18 @@ class Switchboard:
                     self._users[hook.key] -= 1
                 elif self._users.pop(hook.key, 0):
                     self._applied.pop(hook.key).revert()
+
+    def suspend(self) -> None:
+        with self._lock:
+            self.is_suspended = True
+            for hook in self._applied.values():
+                hook.revert()
+
+    def resume(self) -> None:
+        with self._lock:
+            self.is_suspended = False
+            for hook in self._applied.values():
+                hook.apply()
 
     def clear_after_fork(self) -> None:
         self._lock = threading.RLock()

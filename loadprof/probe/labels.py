@@ -14,6 +14,8 @@ from loadprof.recording.events import CALL, TRANSFORM
 
 # By id, to keep no class alive: those whose instances were found where transforms are kept.
 _transform_classes: set[int] = set()
+_COMPILED = "compiled "
+_made_of_others: set[str] = set()
 _ARRAY_CLASSES = {"torch.Tensor", "numpy.ndarray", "PIL.Image.Image", "mxnet.ndarray.ndarray.NDArray"}
 
 
@@ -34,11 +36,20 @@ def label_instance(args: tuple[Any, ...], parent: Account) -> Label | None:
     if not args:
         return None
     owner = type(args[0])
+    if owner.__name__ == "OptimizedModule":
+        kind = TRANSFORM if parent.label[0] == TRANSFORM or is_transform_class(owner) else _kind_by_input(args[1:])
+        return kind, _COMPILED + type(args[0]._orig_mod).__name__
     # Gluon's Compose fuses neighbouring transforms into one call, which a CachedOp then runs.
     if owner.__name__ == "CachedOp":
         return None
     if owner.__name__ == "HybridSequential":
         return TRANSFORM, "+".join(type(child).__name__ for child in args[0]._children.values())
+    # MONAI's transforms are made of others, which the user never named.
+    if owner.__module__.startswith("monai."):
+        if parent.label[1] in _made_of_others:
+            return None
+        if not any(base.__name__ == "Compose" for base in owner.__mro__):
+            _made_of_others.add(owner.__name__)
     if id(owner) in _transform_classes or parent.label[0] == TRANSFORM or is_transform_class(owner):
         return TRANSFORM, owner.__name__
     return _kind_by_input(args[1:]), owner.__name__
@@ -55,6 +66,12 @@ def function_labeller(function: FunctionType, is_transform: bool, is_method: boo
         return TRANSFORM if known else _kind_by_input(args[is_method:]), name
 
     return label
+
+
+def compiled_labeller(function: FunctionType, is_transform: bool, is_method: bool) -> Labeller:
+    """A compiled module has a span already."""
+    label = function_labeller(function, is_transform, is_method)
+    return lambda args, parent: None if parent.label[1].startswith(_COMPILED) else label(args, parent)
 
 
 def functional_labeller(function: FunctionType) -> Labeller:

@@ -13,7 +13,6 @@ import os
 import pickle
 import sys
 import threading
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from time import perf_counter_ns
@@ -33,6 +32,7 @@ from loadprof.probe.identity import registry
 from loadprof.probe.journal import guarded, journal, notify
 from loadprof.probe.tag import Tag
 from loadprof.probe.torch_seams import batches, loaders, windows
+from loadprof.probe.transport import DirectLink
 from loadprof.recording import events
 
 _MODULE = "mxnet.gluon.data.dataloader"
@@ -115,29 +115,19 @@ def _begin_pass(loader: Any) -> Pass:
         usual_samples=None,
         pins=False,
         folder=str(session.folder),
+        origin=current.origin,
     )
     if session.options.is_deep:
         windows.open_window(current, [settings["dataset"], *registry.sites(loader)], workers, batch_size, None)
     return current
 
 
-class _Sizes:
-    """Stands in for a Receiver. Gluon delivers in order, so each draw tells its batch's size."""
-
-    usual_samples = events.UNKNOWN
-
-    def __init__(self) -> None:
-        self.unusual: deque[int] = deque()
-
-    def take_samples(self, task: int) -> int:
-        return self.unusual.popleft()
-
-
 class _Iterator:
     def __init__(self, loader: Any, current: Pass, begin: Function) -> None:
         self._loadprof, self._num_workers = current, loader._num_workers
         self._num_yielded = self._send_idx = self._rcvd_idx = 0
-        self._sizes = current.receiver = _Sizes()  # type: ignore[assignment]
+        # Gluon delivers in order, so each draw tells its batch's size.
+        self._sizes = current.receiver = DirectLink()  # type: ignore[assignment]
         self._receive = Gauge(current.loader.key, "receive", current.epoch)
         current.open("sampler", self._begin, loader, begin)
 

@@ -58,10 +58,11 @@ def _taking(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def take(channel: Any, *args: Any, **kwargs: Any) -> Any:
         asked_ns = perf_counter_ns()
-        item = original(channel, *args, **kwargs)
-        loader, feeder = _fed_by.get(id(channel), (None, None))
-        if loader and feeder != threading.get_ident():
-            journal.table(loader, "relayed").extend((asked_ns, perf_counter_ns()))
-        return item
+        try:
+            return original(channel, *args, **kwargs)
+        finally:  # A loop that polls does its waiting in calls that time out.
+            loader, feeder = _fed_by.get(id(channel), (None, None))
+            if loader and feeder != threading.get_ident():
+                journal.table(loader, "relayed").extend((1, asked_ns, perf_counter_ns() - asked_ns))
 
     return take

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import Any
 
-from loadprof.probe.hooks import CodeHook, Function, Wrap
+from loadprof.probe.hooks import CodeHook, Function, Wrap, switchboard
 from loadprof.probe.stopwatch import Account, Label, this_thread
 from loadprof.recording import events
 from loadprof.recording.events import Span
@@ -58,10 +58,12 @@ def spanned(label: Label | Labeller) -> Wrap:
                     timeline.settle(result)
                 if stopwatch.witness:
                     stopwatch.switch(Account())
-                    stopwatch.witness(account, parent, args, result)
+                    stopwatch.witness(account, parent, (*args, *kwargs.values()), result)
                 return result
             finally:
                 stopwatch.switch(parent)
+                if switchboard.is_suspended:
+                    switchboard.resume()
                 if timeline.is_on:
                     timeline.add(chosen, started_ns)
 

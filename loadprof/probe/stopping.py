@@ -18,7 +18,6 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from loadprof.messages import say
-from loadprof.probe.config import ProbeOptions
 from loadprof.probe.journal import journal
 from loadprof.recording import events
 
@@ -28,36 +27,22 @@ _BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
 _IDLE_FUNCTIONS = {"wait", "get", "select", "poll", "_worker", "_wait_for_tstate_lock", "join", "accept"}
 
 
-class Limit:
-    def __init__(self, options: ProbeOptions) -> None:
-        limits = options.stop_after_batches, options.stop_after_seconds
-        self._batches, self._seconds = (None, None) if options.is_deep else limits  # Those go by their window.
-        self._first_batch_ns: int | None = None
-
-    def __bool__(self) -> bool:
-        return self._batches is not None or self._seconds is not None
-
-    def reason(self, batches: int, now_ns: int) -> str | None:
-        if self._batches is not None and batches >= self._batches:
-            return f"after {self._batches} batches, as --batches asked"
-        if self._seconds is not None and batches:
-            self._first_batch_ns = self._first_batch_ns or now_ns
-            if now_ns - self._first_batch_ns >= self._seconds * 1e9:
-                return f"after {self._seconds:g} s, as --seconds asked"
-        return None
-
-
-def stop_command(reason: str, stop_workers: Callable[[], None]) -> NoReturn:
+def stop_command(reason: str, stop_workers: Callable[[], None], then: Callable[[], int] = lambda: 0) -> NoReturn:
+    """`then` gives the exit status."""
+    status = 0
     say(f"stopping the command {reason}.")
     journal.add_now(events.Stopped(reason))
     try:
         _let_busy_threads_finish()
         stop_workers()
         _flush_open_files()
+        status = 1  # If that fails.
+        status = then()
+        sys.stdout.flush()
         # Releases semaphores and sockets, about which multiprocessing would otherwise warn.
         multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
     finally:
-        os._exit(0)
+        os._exit(status)
 
 
 def _let_busy_threads_finish() -> None:

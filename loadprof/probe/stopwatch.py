@@ -44,6 +44,7 @@ class SchedulerStats:
 
     def __init__(self, thread_id: int, pid: int | str = "self") -> None:
         self._identity: os.stat_result | None = None
+        self._descriptor = -1
         if sys.platform == "linux":
             with contextlib.suppress(OSError):
                 self._descriptor = os.open(f"/proc/{pid}/task/{thread_id}/schedstat", os.O_RDONLY)

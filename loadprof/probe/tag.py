@@ -13,6 +13,8 @@ from loadprof.probe.evidence import starting
 
 if TYPE_CHECKING:
     from loadprof.probe.fetching import FetchMeter
+    from loadprof.probe.journal import Origin
+    from loadprof.probe.transport import DirectLink
 
 
 @dataclass(eq=False)
@@ -27,11 +29,13 @@ class Tag:
     usual_samples: int | None  # What the consumer takes a batch to hold, unless it is told otherwise.
     pins: bool
     folder: str
+    origin: Origin
     meter: FetchMeter | None = None
     seats: board.Seats | None = None
     compares_samples: bool = False
     may_copy_on_read: bool = False
     catches_crashes: bool = False
+    threads: DirectLink | None = None  # If the workers are threads of the consumer's process.
 
     def __call__(self, samples: Any) -> Any:
         return self.collate(samples)

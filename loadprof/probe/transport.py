@@ -16,6 +16,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns, thread_time_ns
+from types import SimpleNamespace
 from typing import Any
 
 from loadprof.probe import patches
@@ -62,8 +63,10 @@ class Sender:
 
     def is_next(self, message: Any) -> bool:
         """The dataset may use queues of its own."""
-        is_task = type(message) is tuple and len(message) == 2 and type(message[0]) is int
-        return is_task and self.expected[0][0] == id(message[1])
+        if type(message) is not tuple or len(message) != 2 or type(message[0]) is not int:
+            return False
+        # torchdata sends the worker's state along with the batch.
+        return self.expected[0][0] in map(id, (message[1], *(message[1][:1] if type(message[1]) is tuple else ())))
 
     def dumps(self, message: tuple[int, Any], pickler_class: Any) -> memoryview:
         _, epoch, samples, weight, mark = self.expected.popleft()
@@ -190,6 +193,28 @@ class Receiver:
             return samples, None
         self.unusual[task] = samples
         return samples, Mark(self._loader, epoch, task) if task in (self.marked_tasks or ()) else None
+
+
+class DirectLink:
+    """Both sides, where no queue of ours lies between them. It passes on only each batch's number of samples."""
+
+    usual_samples, samples = UNKNOWN, 0
+    handoff = SimpleNamespace(running=False)
+
+    def __init__(self) -> None:
+        self.unusual: deque[int] = deque()
+
+    def expect(self, batch: Any, samples: int, weight: int, mark: Mark | None = None) -> None:
+        self.unusual.append(samples)
+
+    def take_samples(self, task: int) -> int:
+        return self.unusual.popleft()
+
+    def oldest_task(self) -> int:
+        return UNKNOWN
+
+    def detach(self, queue: Any) -> None:
+        """It has not touched the queue."""
 
 
 class _InTransit(threading.local):

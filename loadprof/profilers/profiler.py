@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, ClassVar, Generic, TypeVar
 
+from loadprof.cells import with_cell_names
 from loadprof.profilers.ledger import Account, ledger
 from loadprof.profilers.tally import Tally
 from loadprof.profilers.wrapping import name_and_site, wrap
@@ -47,7 +48,7 @@ class Profiler(Generic[Result]):
         return self.result_of(self._tally_with_workers())
 
     def __str__(self) -> str:
-        return self.summary(self.name or "", self._tally_with_workers())
+        return with_cell_names(self.summary(self.name or "", self._tally_with_workers()))
 
     def __call__(self, target: Target) -> Target:
         profiled: Target = wrap(self, target)

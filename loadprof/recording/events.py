@@ -25,6 +25,7 @@ from loadprof.recording.trial_events import PlacementTrial as PlacementTrial
 from loadprof.recording.trial_events import Point as Point
 from loadprof.recording.trial_events import Trial as Trial
 from loadprof.recording.trial_events import Unmeasured as Unmeasured
+from loadprof.recording.tune_events import TUNE_TYPES
 
 FORMAT_VERSION = 1
 UNKNOWN = -1  # In integer tables, where there is no null.
@@ -52,7 +53,20 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     # Each next(). No samples marks the call that ended the epoch.
     "batches": ("epoch", "samples", "asked_ns", "delivered_ns"),
     # Another thread taking something from the one that iterates the loader.
-    "relayed": ("asked_ns", "delivered_ns"),
+    "relayed": ("weight", "asked_ns", "wall_ns"),
+    # Sums over batches that are not in "batches". The epoch is UNKNOWN for whole epochs of which nothing else is kept.
+    "folded": (
+        *("epoch", "epochs_begun", "batches", "samples", "from_ns", "until_ns"),
+        *("wait_ns", "step_ns", "worst_wait_ns", "worst_asked_ns"),
+    ),
+    # Within one step, the loop turned to other loaders.
+    "pauses": ("from_ns", "until_ns"),
+    # A wait in next(), and the part of it in which the GPU had nothing to do.
+    "starved": ("epoch", "weight", "asked_ns", "wall_ns", "idle_ns"),
+    # One step's copies to the GPU, timed on its clock.
+    "copies": ("weight", "at_ns", "bytes", "pinned_bytes", "wall_ns"),
+    # Each of a worker's early batches.
+    "fetches": ("worker", "start_ns", "collate_ns", "end_ns"),
     "payloads": ("weight", "samples", "pipe_bytes", "shared_bytes", "storages"),
     # A worker's pickling and descriptor-passing threads, since its previous row.
     "sending": ("samples", "cpu_ns", "queued_ns"),
@@ -62,8 +76,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "starts": ("epoch", "import_ns", "unpickle_ns", "init_ns"),
     # A worker's other threads, such as OpenCV's or OpenMP's, since its previous row.
     "helping": ("samples", "cpu_ns", "threads"),
-    "slow samples": ("epoch", "index", "start_ns", "wall_ns"),
-    "collections": ("in_worker", "start_ns", "wall_ns"),
+    "slow samples": ("epoch", "weight", "index", "start_ns", "wall_ns"),
+    "collections": ("in_worker", "weight", "start_ns", "wall_ns"),
     # Of the memory that a forked worker inherited, the part that is charged to other processes.
     "sharing": ("epoch", "at_ns", "bytes"),
 }
@@ -87,6 +101,7 @@ SAMPLER, FETCH, COLLATE, PICKLE, RECEIVE, PIN, NEXT = "sampler", "fetch", "colla
 # loop that waits for a prefetching thread.
 IDLE, START, PIN_RECEIVE, RELAYED = "idle", "start", "pin receive", "relayed"
 
+TRAINING, VALIDATION, SANITY_CHECK, TEST, PREDICTION = "training", "validation", "sanity check", "test", "prediction"
 SHARED_ROUTE, PIPE_ROUTE = "shared memory", "pipe"
 
 
@@ -102,6 +117,7 @@ class Process:
     worker: int | None = None
     loader: str | None = None
     consumer_pid: int | None = None
+    opened_ns: int = 0  # Tells apart processes in containers that have one host name.
 
 
 @dataclass(frozen=True)
@@ -118,6 +134,37 @@ class Loader:
     pin_memory: bool
     start_method: str | None
     backend: str = "torch"
+    ranks: int | None = None
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a framework uses the loader for, from this epoch on."""
+
+    loader: str
+    epoch: int
+    role: str
+    framework: str
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The one that the loader's consumer uses most."""
+
+    loader: str
+    index: int
+    name: str
+    uuid: str | None
+
+
+@dataclass(frozen=True)
+class GpuUse:
+    """By all processes."""
+
+    uuid: str
+    at_ns: int
+    busy_percent: int
+    memory_bytes: int
 
 
 @dataclass(frozen=True)
@@ -145,6 +192,7 @@ class Detail:
     stratum: int
     samples: int
     spans: list[Span]
+    at_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -227,6 +275,8 @@ class Machine:
     shm_total_bytes: int | None
     launcher_cpus: int | None = None  # The job may have confined itself to fewer.
     free_memory_bytes: int | None = None
+    pid: int | None = None  # The consumer whose limits these are.
+    cpu_numbers: list[int] = field(default_factory=list)
 
     @property
     def allowed_cpus(self) -> float | None:
@@ -276,15 +326,17 @@ class Launched:
 @dataclass(frozen=True)
 class Exited:
     status: int
+    was_terminated: bool = False  # SIGTERM came from outside.
 
 
 EVENT_TYPES: dict[str, type] = {
     event_type.__name__: event_type
     for event_type in (
-        *(Process, Loader, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
+        *(Process, Loader, Role, Gpu, GpuUse, Nested, Rows, Detail, Failure, Death, Stopped, Notice, Driven, Cost),
         *(Fetches, CallTimes, LineTimes, Source, Intervals, Activities, Watched, Stacks),
         *(Trained, Truncated, Point, Trial, Unmeasured, Placed, PlacementTrial),
         *EVIDENCE_TYPES,
+        *TUNE_TYPES,
         *(Machine, Usage, SharedMemory, Launched, Exited),
     )
 }

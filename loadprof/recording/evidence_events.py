@@ -19,6 +19,7 @@ class Traced:
     spans: list[Span]
     lines: list[tuple[int, Site]]  # Each with the position of the user's line that called it, or -1.
     returned_at: Site | None
+    at_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Examined:
     returned_planes: int
     transforms: list[tuple[str, str, Site | None]]  # Name, input, and where a library's was built.
     fields: list[tuple[str, str, str, int, int, int]]  # Path, route, dtype, arrays, their bytes, bytes sent.
+    at_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,7 @@ class Stuck:
 
 @dataclass(frozen=True)
 class Recovered:
+    loader: str
     pid: int
     stuck_ns: int
 

@@ -8,17 +8,27 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from loadprof.errors import LoadprofError
 from loadprof.messages import say
 
 PROFILES = Path("profiles")
-REPORT_JSON = "report.json"
+REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 CALLS_PROF, LINES_LPROF, TRACE_JSON = "calls.prof", "lines.lprof", "trace.json"
-SPLIT_JSON, ROWS_CSV, PLOT_HTML = "split.json", "rows.csv", "plot.html"
+SPLIT_JSON, ROWS_CSV = "split.json", "rows.csv"
 FLAME_SVG, SPEEDSCOPE_JSON = "flame.svg", "speedscope.json"
 _ROOM_TO_START_BYTES = 64 * 1024
+
+
+class AlreadyHoldsRun(LoadprofError):
+    def __init__(self, run: Path) -> None:
+        super().__init__(f"{run} already holds a run, and none is ever overwritten. Give -o or output= a new folder.")
+
+
+def slug_of(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name).strip("-.")[:40] or "run"
 
 
 def recording_folder(run: Path) -> Path:
@@ -48,12 +58,11 @@ def _claim_requested(run: Path) -> Path:
             return _claim(run)
     except FileExistsError:
         pass
-    raise LoadprofError(f"{run} already holds a run, and loadprof never overwrites one. Give -o a new folder.")
+    raise AlreadyHoldsRun(run)
 
 
 def _claim_unused(name: str) -> Path:
-    slug = re.sub(r"[^\w.]+", "-", name).strip("-.")[:40] or "run"
-    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}"
+    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug_of(name)}"
     numbers = itertools.count(2)
     run = PROFILES / stem
     while True:
@@ -89,18 +98,23 @@ def discard_run(run: Path, keep_folder: bool) -> None:
             run.rmdir()
 
 
-def find_run(given: Path | None) -> Path:
-    """The run that `given` is or lies in; for a folder of runs, or for nothing, the newest."""
+def run_of(folder: Path) -> Path:
+    """For its recording's folder, or one task's."""
+    return folder.parent if folder == recording_folder(folder.parent) else folder.parent.parent
+
+
+def find_run(given: Path | None, accepts: Callable[[Path], bool] = bool) -> Path:
+    """The run that `given` is or lies in; for a folder of runs, or for nothing, the newest. `accepts` go first."""
     place = given or PROFILES
     if given and not given.exists():
         if not (PROFILES / given).exists():
             raise LoadprofError(f"{given} does not exist. Give a folder that `loadprof run` saved.")
         place = PROFILES / given
-    if place.name == REPORT_JSON or place == recording_folder(place.parent):
+    if place.name in (REPORT_JSON, REPORT_HTML) or place == recording_folder(place.parent):
         place = place.parent
     if recording_folder(place).is_dir():
         return place
     runs = [run for run in place.glob("*") if recording_folder(run).is_dir()]
     if not runs:
         raise LoadprofError(f"there is no saved run in {place}. Make one with `loadprof run`, or name its folder.")
-    return max(runs, key=lambda run: (recording_folder(run).stat().st_mtime_ns, run.name))
+    return max(runs, key=lambda run: (accepts(run), recording_folder(run).stat().st_mtime_ns, run.name))

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from loadprof.analysis.trace import Trace
 
+_EVENTS_AT_ONCE = 500  # A million of them as dictionaries would take half a gigabyte.
+
 
 def render_trace(trace: Trace) -> str:
-    return json.dumps({"displayTimeUnit": "ms", "traceEvents": list(_events(trace))}, separators=(",", ":"))
+    events = _events(trace)
+    parts = iter(lambda: list(itertools.islice(events, _EVENTS_AT_ONCE)), [])
+    listed = ",".join(json.dumps(part, separators=(",", ":"))[1:-1] for part in parts)
+    return f'{{"displayTimeUnit":"ms","traceEvents":[{listed}]}}'
 
 
 def _events(trace: Trace) -> Iterator[dict[str, Any]]:

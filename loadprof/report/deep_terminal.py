@@ -7,7 +7,7 @@ import shlex
 
 from loadprof.analysis.deep_results import CallsReport, DeepReport, TraceReport
 from loadprof.recording.run_folder import CALLS_PROF, TRACE_JSON
-from loadprof.report.screen import Screen, clipped, new_table
+from loadprof.report.screen import Screen, clipped, new_table, saved_text
 from loadprof.units import count, number, percent
 
 _MOST_ROWS = 15
@@ -18,7 +18,7 @@ def opening(screen: Screen, report: DeepReport, headline: str) -> None:
     window = report.window
     screen.line(headline, "bold")
     screen.troubles(report.run, report.findings)
-    screen.line()
+    screen.section("Where the time goes")
     where = count(window.workers, "worker process") if window.workers else "the main process"
     loaders = ", ".join(window.loaders[:3]) + ", ..." * (len(window.loaders) > 3)
     screen.line(
@@ -34,12 +34,12 @@ def opening(screen: Screen, report: DeepReport, headline: str) -> None:
 
 
 def closing(screen: Screen, report: DeepReport, command: str, purpose: str) -> None:
-    screen.line()
+    screen.section("Notes")
     for note in report.notes:
         screen.line(note, "dim")
     if others := report.window.other_loaders:
         screen.line(f"Not profiled: {', '.join(others[:5])}. Pick one with --loader.", "dim")
-    screen.footer(f"Saved in {report.run.folder}", command, purpose)
+    screen.footer(saved_text(report.run), command, purpose)
 
 
 def saved_file(report: DeepReport, name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from loadprof.analysis.placement import DEVICE, WORKERS, PlacementReport
 from loadprof.analysis.sweep import SETTINGS, Curve, Row, SweepReport
-from loadprof.recording.run_folder import PLOT_HTML, ROWS_CSV
+from loadprof.recording.run_folder import REPORT_HTML, ROWS_CSV
 from loadprof.report.screen import Screen, clipped, new_table
 from loadprof.units import MISSING, count, number, size
 
@@ -59,7 +59,7 @@ def _scaling(report: SweepReport, curve: Curve) -> str:
 
 def show_sweep(screen: Screen, report: SweepReport) -> None:
     screen.line(sweep_headline(report), "bold")
-    screen.line()
+    screen.section("Each point")
     names = varied_settings(report) or ["workers"]
     short = {"batch_size": "batch", "pin_memory": "pin", "start_method": "start"}
     table = new_table(*(short.get(name, name) for name in names), "samples/s", "95%", "CPUs", "memory", "<limit", "")
@@ -111,7 +111,7 @@ def placement_headline(report: PlacementReport) -> str:
 def show_placement(screen: Screen, report: PlacementReport) -> None:
     setup = report.setup
     screen.line(placement_headline(report), "bold")
-    screen.line()
+    screen.section("Each number of operations")
     if setup:
         screen.line(
             f"{count(setup.workers, 'worker')}, batch {setup.batch_size}, {count(setup.samples, 'sample')} a trial"
@@ -155,7 +155,7 @@ def _closing(screen: Screen, report: SweepReport | PlacementReport) -> None:
     for note in report.notes:
         screen.line(note, "dim")
     screen.footer(
-        f"Saved in {report.run.folder}: {ROWS_CSV}, report.json", f"open {report.run.folder}/{PLOT_HTML}", "the plot"
+        f"Saved in {report.run.folder}: {ROWS_CSV}, report.json", f"open {report.run.folder}/{REPORT_HTML}", "the plot"
     )
 
 

@@ -14,7 +14,7 @@ from loadprof.analysis.sampled_work import Sample
 from loadprof.messages import printable
 from loadprof.report.colours import STAGE_COLOURS
 
-_WIDTH, _ROW, _MARGIN, _TOP = 1200, 18, 10, 56
+_WIDTH, _ROW, _MARGIN, _TOP = 1200, 18, 10, 30
 _LETTER_WIDTH = 6.7
 _NARROWEST = 0.5
 _DEEPEST = 200
@@ -32,7 +32,7 @@ def _names(sample: Sample) -> list[str]:
     return [printable(f"{function} ({os.path.basename(file)}:{line})") for file, line, function, *_ in frames]
 
 
-def render_flame(samples: list[Sample]) -> str:
+def render_flame(samples: list[Sample], is_inline: bool = False) -> str:
     """Callers are above what they call, and each stage is kept together. It has no script."""
     root = _Node()
     for sample in samples:
@@ -45,19 +45,21 @@ def render_flame(samples: list[Sample]) -> str:
     boxes = list(_boxes(root, _MARGIN, 0, (_WIDTH - 2 * _MARGIN) / total))
     height = _TOP + _MARGIN + _ROW * (1 + max((depth for _, _, _, depth, _ in boxes), default=0))
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {_WIDTH} {height}")
-    svg.set("style", "font: 11px monospace; background: white")
-    SubElement(svg, "text", x=str(_MARGIN), y="24", style="font: bold 16px sans-serif").text = "Where the loader works"
+    svg.set("style", "font: 11px monospace" + "; background: white" * (not is_inline))
     seen = sum(sample.times_seen for sample in samples if sample.place)
     caption = f"{seen:,} stacks, without idle time. Width is time; callers are above what they call. Point at a box."
-    SubElement(svg, "text", x=str(_MARGIN), y="43", style="font: 12px sans-serif; fill: #555").text = caption
+    SubElement(svg, "text", x=str(_MARGIN), y="18", style="font: 13px sans-serif").text = caption
     for name, node, left, depth, width in boxes:
         box, top = SubElement(svg, "g"), _TOP + _ROW * depth
         SubElement(box, "title").text = f"{name}: {node.share / total:.1%}"
-        place = {"x": f"{left:.1f}", "y": str(top), "width": f"{width:.1f}", "height": str(_ROW - 1)}
+        place = {
+            "x": f"{left:.1f}",
+            "y": str(top),
+            "width": f"{max(_NARROWEST, width - 1):.1f}",
+            "height": str(_ROW - 1),
+        }
         colour = STAGE_COLOURS[node.stage]
-        SubElement(
-            box, "rect", {**place, "fill": colour, "fill-opacity": "0.45" if depth else "0.8", "stroke": "white"}
-        )
+        SubElement(box, "rect", {**place, "fill": colour, "fill-opacity": "0.4" if depth else "0.6"})
         label = name if depth else f"{name} {node.share / total:.0%}"
         if (letters := int((width - 6) / _LETTER_WIDTH)) >= 3:
             shown = label if len(label) <= letters else f"{label[: letters - 1]}…"

@@ -37,7 +37,7 @@ def show_lines(screen: Screen, report: LinesReport) -> None:
     for line in hottest:
         cells = percent(line.share), "~" * line.is_rough + number(line.ms_per_sample), count(line.hits)
         table.add_row(*cells, clipped(line.source or _short(line), screen.width - 28))
-        table.add_row("", "", "", clipped(f"  {_short(line)} {_context(line)}", screen.width - 28, "dim"))
+        table.add_row("", "", "", clipped(f"  {_short(line)} {_context(line)}", screen.width - 28), style="dim")
     screen.table(table)
     if any(line.is_rough for line in hottest):
         screen.line(
@@ -89,7 +89,7 @@ def _show_listings(screen: Screen, report: LinesReport) -> None:
     for line in report.lines:
         lines[line.file, line.function][line.line] = line
     for function in hot:
-        screen.line()
+        screen.section(f"{function.function}: {percent(function.share)}")
         _show_listing(screen, function, lines[function.file, function.function], max(1, report.window.samples))
     if cold := [function for function in report.functions if function not in hot]:
         screen.line()
@@ -98,8 +98,7 @@ def _show_listings(screen: Screen, report: LinesReport) -> None:
 
 
 def _show_listing(screen: Screen, function: Listing, lines: dict[int, Line], samples: int) -> None:
-    title = Text(printable(f"{function.function}: {percent(function.share)}"), "bold")
-    screen.unwrapped(Text.assemble(title, (printable(f"  {function.file}:{function.line}"), "dim")))
+    screen.caption(f"{function.function}: {percent(function.share)}", f"{function.file}:{function.line}")
     source = textwrap.dedent("\n".join(printable(text.expandtabs(4)) for text in function.source))
     coloured = Syntax("", "python", theme="ansi_dark").highlight(source).split("\n", allow_blank=True)
     numbered = list(enumerate(coloured[: len(source.rstrip().split("\n"))], function.line))

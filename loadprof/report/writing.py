@@ -14,6 +14,6 @@ def write_text(text: str, path: str | Path) -> None:
         return
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(text, encoding="utf-8")
+        Path(path).write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise LoadprofError(f"cannot write {path} ({error.strerror}).") from None

@@ -67,10 +67,9 @@ def _checked(loader: Any, plan: Plan) -> Any:
 
 def drive(loader: Any, plan: Plan, status: Status, step: Callable[[Any], None] | None, **options: Any) -> None:
     """It changes `loader`. `options` are the Consumer's."""
-    try:
-        length = len(loader)
-    except TypeError:
-        length = None
+    length = length_of(loader)
+    if length == 0:  # Drawing it again and again would fill a batch.
+        raise no_batches(plan.source.label)
     between_passes = _go_cold(loader, plan, status) if plan.cold else lambda: None
     if plan.backend != "mxnet":
         loader = _on_torch(loader, plan, between_passes, options)
@@ -82,9 +81,18 @@ def drive(loader: Any, plan: Plan, status: Status, step: Callable[[Any], None] |
             journal.add(events.Notice("The dataset is small, so it was drawn again, without restarting workers."))
         getattr(step, "record", lambda: None)()
     if not consumer.batches:
-        raise LoadprofError(
-            f"{plan.source.label} gave no batches. Is its dataset empty, or smaller than a batch with drop_last?"
-        )
+        raise no_batches(plan.source.label)
+
+
+def length_of(loader: Any) -> int | None:
+    try:
+        return len(loader)
+    except TypeError:
+        return None
+
+
+def no_batches(label: str) -> LoadprofError:
+    return LoadprofError(f"{label} gave no batches. Is its dataset empty, or smaller than a batch with drop_last?")
 
 
 def _on_torch(loader: Any, plan: Plan, between_passes: Callable[[], None], options: dict[str, Any]) -> Any:

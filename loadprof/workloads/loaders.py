@@ -93,7 +93,8 @@ def reconfigured(loader: DataLoader[Any], settings: dict[str, Any]) -> DataLoade
     changes: dict[str, Any] = {"_iterator": None, **settings}
     workers = changes.get("num_workers", loader.num_workers)
     changes["prefetch_factor"] = (changes.get("prefetch_factor") or loader.prefetch_factor or 2) if workers else None
-    changes["persistent_workers"] = loader.persistent_workers and workers > 0
+    changes["persistent_workers"] = changes.get("persistent_workers", loader.persistent_workers) and workers > 0
+    changes["timeout"] = changes.get("timeout", loader.timeout) if workers else 0
     batches = loader.batch_sampler
     if changes.get("batch_size", loader.batch_size) != loader.batch_size:
         if type(batches) is not BatchSampler or loader.batch_size is None:

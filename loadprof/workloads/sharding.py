@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pickle
 import random
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,6 +18,11 @@ def rank_and_ranks() -> tuple[int, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
+
+
+def random_state() -> tuple[Any, ...]:
+    """Of the global generators, to tell whether anything has drawn from them."""
+    return random.getstate(), pickle.dumps(np.random.get_state()), bytes(torch.get_rng_state().numpy())
 
 
 @contextlib.contextmanager

@@ -55,7 +55,7 @@ class Trainer:
         if name.lower() not in known:
             close = difflib.get_close_matches(name.lower(), known) or ["resnet18", "resnet50", "vit_b_16"]
             raise BadUsage(f"torchvision has no model {name}. Try {', '.join(close)}.")
-        self._name, self._device = name.lower(), resolve_device(device)
+        self._name, self.device = name.lower(), resolve_device(device)
         builder = models.get_model_builder(self._name)
         # Left to their defaults, these would download weights, or need images of 299 pixels.
         options: dict[str, Any] = (
@@ -63,7 +63,7 @@ class Trainer:
         )
         if self._name in ("googlenet", "inception_v3"):
             options = {"aux_logits": False, "init_weights": False}
-        self.model = builder(**options).to(self._device)
+        self.model = builder(**options).to(self.device)
         self._detects = ".detection." in builder.__module__
         self._optimizer = torch.optim.SGD(self.model.parameters(), lr=1e-4, momentum=0.9)
         self._copy_ns: list[int] = []
@@ -71,8 +71,8 @@ class Trainer:
 
     def __call__(self, batch: Any) -> None:
         started_ns = perf_counter_ns()
-        tensors = [tensor.to(self._device, non_blocking=True) for tensor in tensors_in(batch)]
-        synchronise(self._device)
+        tensors = [tensor.to(self.device, non_blocking=True) for tensor in tensors_in(batch)]
+        synchronise(self.device)
         copied_ns = perf_counter_ns()
         if not tensors:
             raise LoadprofError("--model needs batches of images, and these hold no tensor. Use --step-ms instead.")
@@ -87,16 +87,16 @@ class Trainer:
             raise LoadprofError(
                 f"{self._name} cannot train on batches of {shape} ({reason}). Use --step-ms instead."
             ) from None
-        synchronise(self._device)
+        synchronise(self.device)
         self._copy_ns.append(copied_ns - started_ns)
         self._step_ns.append(perf_counter_ns() - copied_ns)
 
     def record(self) -> None:
         """Without the first step, which picks kernels and grows the allocator."""
         if steps := len(self._step_ns[1:]):
-            copy_ms = None if self._device.type == "cpu" else sum(self._copy_ns[1:]) / steps / 1e6
+            copy_ms = None if self.device.type == "cpu" else sum(self._copy_ns[1:]) / steps / 1e6
             journal.add(
-                events.Trained(self._name, str(self._device), steps, sum(self._step_ns[1:]) / steps / 1e6, copy_ms)
+                events.Trained(self._name, str(self.device), steps, sum(self._step_ns[1:]) / steps / 1e6, copy_ms)
             )
 
     def _loss(self, images: torch.Tensor, tensors: list[torch.Tensor]) -> Any:
@@ -121,4 +121,4 @@ class Trainer:
             "masks": torch.ones(1, height, width, dtype=torch.uint8),
             "keypoints": torch.ones(1, 17, 3),
         }
-        return {name: value.to(self._device) for name, value in target.items()}
+        return {name: value.to(self.device) for name, value in target.items()}

@@ -97,7 +97,7 @@ def pooled():
 class Chatty(Numbers):
     def __getitem__(self, index):
         total = sum(step for step in range(20_000))
-        time.sleep(0.008)  # slower, but for the profiler
+        time.sleep(0.02)  # slower, but for the profiler
         return total
 
 

@@ -190,6 +190,18 @@ def run(dataset, step_ms=0, epochs=1, **settings):
             time.sleep(step_ms / 1000)
 
 
+class Distant(Base):
+    def __getitem__(self, index):
+        time.sleep(0.04)
+        return index
+
+
+def accumulate(prefetch):
+    loader = DataLoader(Distant(), sampler=range(112), num_workers=2, prefetch_factor=prefetch)  # too few ahead
+    for number, _ in enumerate(loader, 1):
+        time.sleep(0.45 * (number % 16 == 0))
+
+
 class Short(Base):
     def __len__(self):
         return 64
@@ -210,6 +222,8 @@ GROUPS = {
     "none": lambda: run(Busy(), step_ms=15, num_workers=0),
     "pinned": lambda: run(Busy(), worker_init_fn=pin),
     "restarts": lambda: run(Short(), step_ms=5, epochs=4, worker_init_fn=prepare),
+    "accumulates": lambda: accumulate(2),
+    "accumulates with room": lambda: accumulate(8),
     "spawned": lambda: run(Short(), step_ms=5, epochs=2, num_workers=1, multiprocessing_context="spawn"),
 }
 

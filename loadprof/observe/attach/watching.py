@@ -64,7 +64,8 @@ class Watch:
         self._look(with_pss=True)
         for member in members:
             self._collect(member)
-        cost = events.Cost(round((sum(os.times()[:4]) - self._cpu_before_s) * 1e9))
+        before_s, self._cpu_before_s = self._cpu_before_s, sum(os.times()[:4])
+        cost = events.Cost(round((self._cpu_before_s - before_s) * 1e9))
         if self._failures and not any(member.threads for member in members):
             failure = max(self._failures, key=lambda failure: len(failure.fixes))
             notes += [f"There are no stacks: {failure}", *failure.fixes]

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 BOOT_FOLDER = os.path.dirname(os.path.abspath(__file__))
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(BOOT_FOLDER))
-SEAMS = {"torch.utils.data.dataloader": "torch_seams", "mxnet.gluon.data.dataloader": "mxnet_seams"}
+SEAMS = {
+    "torch.utils.data.dataloader": "torch_seams",
+    "torchdata.stateful_dataloader.stateful_dataloader": "torch_seams.stateful",
+    "torch._dynamo.trace_rules": "compiler",
+    "mxnet.gluon.data.dataloader": "mxnet_seams",
+}
 RECORDING = os.environ.get("LOADPROF_RECORDING")
 
 
@@ -85,6 +90,7 @@ def run_shadowed_sitecustomize():
 
 if __name__ == "sitecustomize":
     if RECORDING and sys.hexversion >= 0x030A0000:
-        leave_mark("entered")
+        if "--multiprocessing-fork" not in sys.orig_argv:  # A worker must not wait for the disk.
+            leave_mark("entered")
         sys.meta_path.insert(0, Finder())
     run_shadowed_sitecustomize()

@@ -44,7 +44,7 @@ class TraceInspector(Inspector):
 
     def prepare(self, loader: str, in_worker: bool, *roots: Any) -> None:
         if loader not in self._detailers:
-            self._detailers[loader] = Detailer(loader, 0, Schedule(0), in_worker)
+            self._detailers[loader] = Detailer(loader, 0, Schedule(0, None), in_worker)
         self._roots = roots
 
     def fetch(self, mark: Mark, fetch: Function, fetcher: Any, index: Any) -> Any:

@@ -42,8 +42,8 @@ class Window:
         self._most = options.stop_after_batches or math.inf
         self._seconds = options.stop_after_seconds or math.inf
         if not (options.stop_after_batches or options.stop_after_seconds or options.whole_epochs):
-            self._fewest = _FEWEST_ROUNDS * one_round
             most = _MOST_TRACED_SAMPLES // batch_size if options.verb == "trace" else _MOST_BATCHES
+            self._fewest = one_round * (_FEWEST_ROUNDS if most else 1)
             # Ranks must stop at the same batch, or those that go on would fail for want of the others. Nor can
             # time decide for a loader that draws all its indices at once.
             self._most = max(self._fewest, min(most, _COUNTED_BATCHES if is_counted else _MOST_BATCHES))

@@ -9,6 +9,7 @@ from typing import Any
 
 from loadprof.probe.discovery import is_users_class
 from loadprof.probe.evidence.sites import first_user_site, site_at, where_built, where_kept
+from loadprof.probe.frameworks import current_role, is_training
 from loadprof.probe.identity import registry
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.user_code import is_user_file
@@ -47,7 +48,7 @@ def record_beginning(loader: Any, key: str, epoch: int) -> None:
         Began(
             loader=key,
             epoch=epoch,
-            trains=bool(sys.modules["torch"].is_grad_enabled()),
+            trains=is_training(current_role()),
             sampler=name,
             should_reshuffle=should_reshuffle,
             built_at=site_at(file, int(line)) if line.isdecimal() else None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from loadprof.probe.discovery import holdings_of
@@ -15,6 +16,8 @@ from loadprof.probe.stopwatch import Account, this_thread
 from loadprof.recording import events
 
 _FIRST_EXAMINED = 2  # Then the 4th, the 16th, the 256th and the 65,536th.
+_LAST_EXAMINED_BY_ALL = 4
+_WORKERS_THAT_EXAMINE = 4
 _MOST_HUNTS = 64
 _WORKERS_COMPARED = 8
 
@@ -22,15 +25,16 @@ _WORKERS_COMPARED = 8
 class Calendar:
     """Lives as long as its process serves the loader."""
 
-    def __init__(self, batches_before: int) -> None:
+    def __init__(self, batches_before: int, worker: int | None) -> None:
         self._due = _FIRST_EXAMINED
+        self._last = math.inf if not worker else _LAST_EXAMINED_BY_ALL * (worker < _WORKERS_THAT_EXAMINE)
         self._move_past(batches_before)
         self.is_first = self._due == _FIRST_EXAMINED
         self.lengths = Lengths()
         self._hunts = 0
 
     def is_due(self, batches: int) -> bool:
-        if batches < self._due:
+        if batches < self._due or self._due > self._last:
             return False
         self._move_past(batches)
         return True

@@ -26,10 +26,7 @@ class _State(NamedTuple):
 
 class Generators:
     def __init__(self, holdings: list[Holding]) -> None:
-        shared = _global_generators()
-        owned = [
-            held for held in holdings if _is_generator(held.value) and id(held.value) not in map(id, shared.values())
-        ]
+        shared, owned = _global_generators(), [held for held in holdings if is_own_generator(held.value)]
         self._watched: list[tuple[str, Any, Holding | None]] = [
             *((held.path, held.value, held) for held in owned[:_MOST_GENERATORS]),
             *((name, generator, None) for name, generator in shared.items()),
@@ -38,12 +35,12 @@ class Generators:
 
     @guarded("watching random generators")
     def begin(self) -> None:
-        self._before = [_state_of(generator) for _, generator, _ in self._watched]
+        self._before = [state_of(generator) for _, generator, _ in self._watched]
 
     @guarded("watching random generators")
     def record(self, loader: str, worker: int, epoch: int) -> None:
         for (path, generator, held), before in zip(self._watched, self._before, strict=False):
-            after = _state_of(generator)
+            after = state_of(generator)
             if after.checksum != before.checksum:
                 site = where_assigned(held) if held and not worker and not epoch else None
                 states = before.checksum, after.checksum, _follows(before, after)
@@ -56,6 +53,11 @@ def _global_generators() -> dict[str, Any]:
     return {name.removesuffix(".mtrand"): generator for name, generator in found.items() if generator is not None}
 
 
+def is_own_generator(value: Any) -> bool:
+    """Not one of the global ones, which torch seeds in each worker."""
+    return _is_generator(value) and id(value) not in map(id, _global_generators().values())
+
+
 def _is_generator(value: Any) -> bool:
     if is_a(value, "torch", "Generator"):
         return bool(value.device.type == "cpu")
@@ -64,7 +66,7 @@ def _is_generator(value: Any) -> bool:
     return is_a(value, "numpy.random", "Generator") or is_a(value, "numpy.random", "RandomState")
 
 
-def _state_of(generator: Any) -> _State:
+def state_of(generator: Any) -> _State:
     if isinstance(generator, random.Random):
         words = random.Random.getstate(generator)[1]
         return _State(hash(words) & 0xFFFFFFFF, None, words)

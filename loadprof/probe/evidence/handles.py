@@ -20,7 +20,7 @@ if sys.platform == "linux":
 # They open files themselves, and do not say under which descriptor.
 _NATIVE_READERS = ("SoundFile", "VideoCapture", "InputContainer", "VideoDecoder", "AudioDecoder", "VideoReader")
 # Only these: asking a spooled file for its descriptor would move it to disk.
-_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom, io.TextIOWrapper)
+PLAIN_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom, io.TextIOWrapper)
 _MOST_DESCRIPTORS = 1024
 
 
@@ -50,7 +50,7 @@ def _descriptors(holdings: list[Holding]) -> Iterator[tuple[int, Holding]]:
     native = None
     for held in holdings:
         kind = type(held.value)
-        if kind in _FILES:
+        if kind in PLAIN_FILES:
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 yield held.value.fileno(), held
         elif kind.__name__ in _NATIVE_READERS:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import io
 import os
 from operator import sub
 from typing import Any
 
 from loadprof.probe.board import BATCHES, COUNT, INDICES, STAMPS, Slot
-from loadprof.probe.evidence.arrays import is_a
+from loadprof.probe.evidence.arrays import is_a, is_picture
 from loadprof.probe.journal import guarded, journal
 from loadprof.recording.evidence_events import SamplePath
 
 SLOW_SAMPLE_NS = 20_000_000
 _TIMES_THE_USUAL = 15
-_MOST_PATHS = 20
+_MOST_PATHS = 50
 _LONGEST_PATH = 4096
 
 
@@ -27,7 +28,6 @@ def goes_index_by_index(dataset: Any) -> bool:
 class SlowSamples:
     def __init__(self, loader: str, epoch: int) -> None:
         self._loader, self._epoch = loader, epoch
-        self._paths = 0
 
     @guarded("naming slow samples")
     def look(self, slot: Slot, started_ns: int, ended_ns: int, usual_ns: int, dataset: Any) -> None:
@@ -41,9 +41,8 @@ class SlowSamples:
             # An epoch's first sample pays for imports and lazily opened files.
             if wall_ns > least_ns and usual_ns and (position or slot.words[BATCHES]):
                 index = max(-1, slot.words[INDICES + position])
-                journal.table(self._loader, "slow samples").extend((self._epoch, index, stamps[position], wall_ns))
-                self._paths += 1
-                if self._paths <= _MOST_PATHS and (path := path_of(dataset, index)):
+                journal.table(self._loader, "slow samples").extend((self._epoch, 1, index, stamps[position], wall_ns))
+                if journal.has_room_for(SamplePath, _MOST_PATHS) and (path := path_of(dataset, index)):
                     journal.add(SamplePath(self._loader, index, path))
 
 
@@ -61,6 +60,15 @@ def path_of(dataset: Any, index: int) -> str | None:
             if path := next(filter(os.path.isfile, paths), None):
                 return path if len(entries) == len(dataset) else None
     return None
+
+
+def file_of(value: Any) -> str | None:
+    """For a path, an open file, or a picture that was read from one."""
+    if is_picture(value):
+        value = getattr(value, "filename", None) or getattr(value, "fp", None)
+    if issubclass(type(value), io.IOBase) or type(value).__name__ == "SoundFile":
+        value = getattr(value, "name", None)
+    return as_path(value)
 
 
 def as_path(value: Any) -> str | None:

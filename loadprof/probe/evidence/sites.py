@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, takewhile
 from types import FrameType
 
+from loadprof.cells import cell_files
 from loadprof.probe.discovery import Holding, is_users_class
 from loadprof.probe.hooks import is_trampoline
 from loadprof.probe.user_code import is_user_file
@@ -98,7 +99,7 @@ def _matches(pattern: str, files: Iterable[str], uses_only: bool = True) -> Iter
 
 
 def user_files() -> list[str]:
-    return _user_files(len(sys.modules))
+    return [*cell_files(), *_user_files(len(sys.modules))][:_MOST_FILES]
 
 
 @functools.lru_cache(maxsize=1)
@@ -106,7 +107,7 @@ def _user_files(modules: int) -> list[str]:
     # Not getattr, which makes lazy modules import things.
     paths = (object.__getattribute__(module, "__dict__").get("__file__") for module in _modules())
     own = (path for path in paths if isinstance(path, str) and path.endswith(".py") and is_user_file(path))
-    return list(dict.fromkeys(own))[:_MOST_FILES]
+    return list(dict.fromkeys(own))
 
 
 def _modules() -> list[object]:

@@ -30,11 +30,11 @@ _INLINE = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 class _LineAccount(Account):
     """It has its owner's label, so hooks see the same caller as without tracing."""
 
-    __slots__ = ("owner",)
+    __slots__ = ("events", "owner")
 
     def __init__(self, owner: Account) -> None:
         super().__init__(owner.label, {}, owner.loader)
-        self.owner = owner
+        self.owner, self.events = owner, 0
 
 
 class Tracer:
@@ -60,6 +60,7 @@ class Tracer:
             if sys.gettrace() == self._on_call:
                 sys.settrace(None)
             self._stopwatch.switch(self._stopwatch.account)
+            _keep_some_time(self._root, self._event_ns)
             self._spans = spans.flatten(self._root, spans.lap_costs_ns()[0], [])
             journal.own_ns += 3 * self._events * self._event_ns
 
@@ -72,11 +73,13 @@ class Tracer:
         if self._spans and self._nodes:
             lines = [(caller, site_at(file, line)) for caller, file, line in self._nodes]
             returned_at = self._returned_at and site_at(*self._returned_at)
-            journal.add(Traced(loader, table, stratum, self._spans, lines, returned_at))
+            journal.add(Traced(loader, table, stratum, self._spans, lines, returned_at, perf_counter_ns()))
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         self._events += 1
         self._stopwatch.since_ns += self._event_ns
+        if type(account := self._stopwatch.account) is _LineAccount:
+            account.events += 1
         code = frame.f_code
         known = self._wanted.get(id(code))
         if known is None:
@@ -113,6 +116,14 @@ class Tracer:
 
         on_event(frame, "line", None)  # A generator resumes in the middle of a line.
         return on_event
+
+
+def _keep_some_time(account: Account, event_ns: int) -> None:
+    """Of a line that does little but call, taking off the tracer's estimated cost could leave nothing."""
+    if type(account) is _LineAccount:
+        account.wall_ns = max(account.wall_ns, account.queued_ns + account.blocked_ns + account.events * event_ns // 10)
+    for child in (account.children or {}).values():
+        _keep_some_time(child, event_ns)
 
 
 @functools.cache

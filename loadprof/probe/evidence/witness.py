@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
 import math
 import os
 import socket
 import weakref
 from collections import Counter, defaultdict
 from itertools import chain, islice, repeat
+from time import perf_counter_ns
 from typing import Any
 from urllib.parse import urlsplit
 
 from loadprof.probe.discovery import is_users_class
 from loadprof.probe.evidence import arrays
+from loadprof.probe.evidence.samples import file_of
 from loadprof.probe.evidence.sites import where_built
 from loadprof.probe.journal import guarded, journal
 from loadprof.probe.stopwatch import Account
@@ -122,6 +123,7 @@ class Witness:
                 returned_planes=sum(map(arrays.planes_in, shapes)),
                 transforms=[(name, given, sites.get(name)) for name, given in self._inputs.items()],
                 fields=_fields(found),
+                at_ns=perf_counter_ns(),
             )
         )
 
@@ -160,12 +162,8 @@ def _values_in_chunks(dataset: Any, key: Any) -> int:
 
 
 def _file_of(value: Any) -> str | None:
-    if issubclass(type(value), io.IOBase) or type(value).__name__ == "SoundFile":
-        value = getattr(value, "name", None)
-    elif arrays.is_picture(value):
-        value = getattr(value, "filename", None)
-    is_path = issubclass(type(value), os.PathLike) or (issubclass(type(value), str) and "." in value)
-    return os.fsdecode(value) if is_path else None
+    """Not a mode, such as "rb"."""
+    return None if type(value) is str and "." not in value else file_of(value)
 
 
 def _source_of(value: Any) -> str | None:

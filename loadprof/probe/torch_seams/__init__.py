@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-import inspect
 import sys
 from collections.abc import Callable
-from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from loadprof.probe import patches
+from loadprof.probe import compiler, patches
 from loadprof.probe.config import session
 from loadprof.probe.evidence.pauses import stop_watching_pauses
 from loadprof.probe.fetching import metered
+from loadprof.probe.gpu.starving import gpu_watch
 from loadprof.probe.hooks import Function
 from loadprof.probe.identity import registry
-from loadprof.probe.journal import journal, notify
-from loadprof.probe.torch_seams import batches, coasting, fetchers, loaders, running, workers
+from loadprof.probe.journal import journal
+from loadprof.probe.torch_seams import batches, coasting, fetchers, loaders, running, stateful, workers
+from loadprof.probe.torch_seams.patching import patch_all
 
 _PATCHES: dict[str, Callable[[Function], Function]] = {
     "DataLoader.__init__": loaders.loader_init,
@@ -38,20 +37,9 @@ _PATCHES: dict[str, Callable[[Function], Function]] = {
 
 def install(dataloader: ModuleType) -> None:
     """Patch `torch.utils.data.dataloader`, completely or not at all."""
-    try:
-        originals = {path: attrgetter(path)(dataloader) for path in _PATCHES}
-    except AttributeError as error:
-        version = getattr(sys.modules.get("torch"), "__version__", "?")
-        notify(f"torch {version} has a DataLoader that this loadprof does not know ({error}). Nothing is recorded.")
-        return
-    for carrier in (dataloader._BaseDataLoaderIter, dataloader._utils.fetch._BaseDatasetFetcher):
-        patches.replace(carrier, "_loadprof", None)
-    for path, patch in _PATCHES.items():
-        owner_path, _, name = path.rpartition(".")
-        owner = attrgetter(owner_path)(dataloader)
-        replacement: Any = functools.wraps(originals[path])(patch(originals[path]))
-        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
-        patches.replace(owner, name, staticmethod(replacement) if is_static else replacement)
+    if patch_all(dataloader, _PATCHES):
+        for carrier in (dataloader._BaseDataLoaderIter, dataloader._utils.fetch._BaseDatasetFetcher):
+            patches.replace(carrier, "_loadprof", None)
 
 
 def start_recording(folder: str) -> None:
@@ -61,6 +49,9 @@ def start_recording(folder: str) -> None:
         session.folder = folder
         journal.when_ended = stop_recording
         install(importlib.import_module("torch.utils.data.dataloader"))
+        for name, install_in in ((stateful.MODULE, stateful.install), (compiler.RULES, compiler.install)):
+            if name in sys.modules:
+                install_in(sys.modules[name])
 
 
 def stop_recording() -> None:
@@ -68,6 +59,7 @@ def stop_recording() -> None:
     session.folder = fetchers.Adoption.tag = None
     patches.restore_all()
     stop_watching_pauses()
+    gpu_watch.forget_loaders()
     for iterator in list(running.iterators):
         _release(iterator)
     running.iterators.clear()

@@ -9,12 +9,16 @@ from typing import Any
 from loadprof.probe.config import session
 from loadprof.probe.consuming import Pass
 from loadprof.probe.failures import hide_own_frames
+from loadprof.probe.gpu.starving import gpu_watch
+from loadprof.probe.gpu.stream import uses_cuda
 from loadprof.probe.hooks import Function
 from loadprof.probe.journal import journal
 from loadprof.probe.relay import note_iterating
-from loadprof.probe.stopping import Limit, stop_command
+from loadprof.probe.stopping import stop_command
 from loadprof.probe.stopwatch import Account, this_thread
-from loadprof.probe.torch_seams import coasting, windows
+from loadprof.probe.takeover import Takeover
+from loadprof.probe.torch_seams import coasting, peers, windows
+from loadprof.probe.torch_seams.limit import Limit
 from loadprof.probe.torch_seams.running import delivered_task, note_deaths, stop_all_workers
 from loadprof.recording import events
 
@@ -46,6 +50,7 @@ def next_batch(original: Function) -> Function:
         current.loader.batches += 1
         current.log_batch((current.epoch, samples, asked_ns, delivered_ns))
         if asked_ns > journal.flush_due_ns:
+            current.needs_care |= uses_cuda()  # By now the GPU's watch has a budget again.
             journal.flush()
         return batch
 
@@ -101,24 +106,49 @@ def _samples_fetched_here(iterator: Any, current: Pass, asked_ns: int) -> int:
     return meter.samples
 
 
+def _next_until_takeover(original: Function, iterator: Any, takeover: Takeover) -> Any:
+    if not takeover.asked():
+        try:
+            batch = original(iterator)
+        except StopIteration:  # After a first epoch, the script might save a barely trained model.
+            if not iterator._num_yielded:
+                raise
+        else:
+            takeover.delivered()
+            return batch
+    return stop_command(takeover.reason(), stop_all_workers, takeover.tune)
+
+
+def _meet() -> int:
+    peers.meet()
+    return 0
+
+
 def _next_with_care(original: Function, iterator: Any, current: Pass) -> Any:
-    if _limit and (reason := _limit.reason(current.loader.batches, perf_counter_ns())):
-        stop_command(reason, stop_all_workers)
+    if _limit and (reason := _limit.reason(current.loader, perf_counter_ns())):
+        stop_command(reason, stop_all_workers, _meet)
     if window := current.loader.window:
         if window.is_over and not session.options.driven:
-            stop_command("now that the profile is complete", windows.finish)
+            stop_command("now that the profile is complete", windows.finish, _meet)
         original = functools.partial(windows.next_batch, original, current=current, window=window)
+    if current.takeover:
+        original = functools.partial(_next_until_takeover, original, takeover=current.takeover)
     note_iterating(current.loader.key)
     stopwatch = this_thread.stopwatch
     outer = stopwatch.account
     # A peek from the main thread may come before a prefetching thread takes over.
-    current.needs_care = bool(_limit or outer.loader or window) or iterator._num_yielded < 2
+    current.needs_care = bool(_limit or outer.loader or window or current.takeover) or iterator._num_yielded < 2
     if outer.loader:
         current.note_nested_in(outer.loader)
     if outer.loader or not iterator._num_yielded:
         stopwatch.switch(Account())  # What the thread did before this epoch is no guide to it.
+    watches_gpu = session.options.verb == "run" and not outer.loader and bool(gpu_watch.asked(current.loader.key))
+    current.needs_care |= watches_gpu
     try:
-        return original(iterator)
+        batch = original(iterator)
+        if watches_gpu:
+            gpu_watch.delivered(current.loader.key, current.epoch)
+        return batch
     finally:
         if outer.loader:
             stopwatch.switch(outer)

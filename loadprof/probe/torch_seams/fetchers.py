@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 from loadprof.probe.config import session
@@ -10,15 +11,16 @@ from loadprof.probe.deep.fetching import meter_class
 from loadprof.probe.deep.inspector import inspected
 from loadprof.probe.fetching import FetchMeter
 from loadprof.probe.hooks import Function
-from loadprof.probe.journal import guarded
+from loadprof.probe.journal import guarded, journal
 from loadprof.probe.tag import Tag
 from loadprof.probe.transport import in_transit
 from loadprof.recording import events
 
 
 def worker_number() -> int | None:
+    """None in the consumer's process, also where threads of it pass for workers."""
     info = sys.modules["torch.utils.data._utils.worker"].get_worker_info()
-    return None if info is None else int(info.id)
+    return None if info is None or journal.is_consumer else int(info.id)
 
 
 def is_iterable(kind: Any) -> bool:
@@ -61,6 +63,8 @@ def create_fetcher(original: Function) -> Function:
 
 @guarded("measuring fetches")
 def _meter_for(tag: Tag, kind: Any, auto_collation: bool) -> FetchMeter:
+    if tag.threads:  # They all share one tag.
+        tag = replace(tag, seats=None, pins=False, meter=None)
     return meter_class()(tag, is_iterable(kind), auto_collation, worker_number())
 
 

@@ -36,7 +36,7 @@ def note_others_alive(loader: Any, state: LoaderState) -> None:
         (iterator._loadprof.loader, iterator._num_workers) for iterator in list(iterators) if has_workers_here(iterator)
     ]
     earlier = [(other, workers) for other, workers in others if other.line == line and other.first_used_ns < built_ns]
-    if len(earlier) > 1:
+    if len(earlier) > 1 and state.epochs == 1:
         latest = sorted((other for other, _ in earlier), key=lambda other: -other.first_used_ns)[:_MOST_NAMED]
         workers = sum(workers for _, workers in earlier)
         journal.add(StillAlive(state.key, len(earlier), workers, [other.key for other in latest]))
@@ -55,7 +55,7 @@ def stop_all_workers() -> None:
 
 @guarded("watching for dead workers")
 def note_deaths(iterator: Any) -> None:
-    if has_workers_here(iterator):
+    if has_workers_here(iterator) and not iterator._loadprof.tag.threads:
         iterator._loadprof.note_deaths(iterator._workers)
 
 

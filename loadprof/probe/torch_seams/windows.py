@@ -18,6 +18,7 @@ from loadprof.probe.deep.window import Window
 from loadprof.probe.fetching import outer_loaders
 from loadprof.probe.hooks import Function
 from loadprof.probe.journal import at_exit, guarded
+from loadprof.probe.torch_seams.peers import has_peers
 from loadprof.probe.torch_seams.running import delivered_task, stop_all_workers
 from loadprof.recording import events
 
@@ -33,22 +34,20 @@ def open_window(
     batches: int | None,
     draws_ahead: bool = False,
 ) -> None:
-    """`names` are its dataset's class and the lines that built it. `batches` are those of an epoch."""
-    options = session.options
-    wanted = os.sep + (options.only_loader or "").lower()
-    if options.only_loader and not any(f"{os.sep}{name.lower()}".endswith(wanted) for name in names):
-        _pass_over(" at ".join(map(os.path.basename, names[:2])))
-    elif current.loader.window is None:
+    """`batches` are those of an epoch."""
+    if is_wanted(names) and current.loader.window is None:
         inspector()
         _finish_at_exit(os.getpid())
-        current.loader.window = Window(options, workers, batch_size or 1, batches, has_peers() or draws_ahead)
+        current.loader.window = Window(session.options, workers, batch_size or 1, batches, has_peers() or draws_ahead)
 
 
-def has_peers() -> bool:
-    distributed = sys.modules.get("torch.distributed")
-    return os.environ.get("WORLD_SIZE", "1") != "1" or bool(
-        distributed and distributed.is_available() and distributed.is_initialized()
-    )
+def is_wanted(names: list[str]) -> bool:
+    """`names` are a loader's dataset's class and the lines that built it."""
+    wanted = session.options.only_loader
+    if wanted and not any(f"{os.sep}{name.lower()}".endswith(os.sep + wanted.lower()) for name in names):
+        _pass_over(" at ".join(map(os.path.basename, names[:2])))
+        return False
+    return True
 
 
 @functools.cache

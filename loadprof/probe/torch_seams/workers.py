@@ -24,12 +24,12 @@ from loadprof.probe.transport import Receiver
 
 
 def iterator_init(original: Function) -> Function:
-    def init(iterator: Any, loader: Any) -> None:
+    def init(iterator: Any, loader: Any, *rest: Any) -> None:
         try:
             if current := begin_pass(iterator, loader):
-                _start_workers(original, iterator, loader, current)
+                _start_workers(original, iterator, loader, current, *rest)
             else:
-                original(iterator, loader)
+                original(iterator, loader, *rest)
         except BaseException as error:
             hide_own_frames(error)
             raise
@@ -37,10 +37,10 @@ def iterator_init(original: Function) -> Function:
     return init
 
 
-def _start_workers(original: Function, iterator: Any, loader: Any, current: Pass) -> None:
+def _start_workers(original: Function, iterator: Any, loader: Any, current: Pass, *rest: Any) -> None:
     start.forking, start.forks = (current.loader.seats, current.loader.key, current.epoch), 0
     try:
-        current.open("start", original, iterator, loader)
+        current.open("start", original, iterator, loader, *rest)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         if "pickle" in str(error).lower() or "local object" in str(error):
             parts = {name: getattr(loader, name) for name in ("dataset", "collate_fn", "worker_init_fn")}
@@ -51,7 +51,7 @@ def _start_workers(original: Function, iterator: Any, loader: Any, current: Pass
 
 
 def iterator_reset(original: Function) -> Function:
-    def reset(iterator: Any, loader: Any, first_iter: bool = False) -> None:
+    def reset(iterator: Any, loader: Any, first_iter: bool = False, **rest: Any) -> None:
         current = iterator._loadprof
         if not first_iter and current:
             current.begin_epoch()
@@ -60,11 +60,11 @@ def iterator_reset(original: Function) -> Function:
         start.forking = None  # They have all been started, and the sampler may fork too.
         if current and not first_iter:
             record_beginning(loader, current.loader.key, current.epoch)
-            current.open("start", original, iterator, loader, first_iter)
+            current.open("start", original, iterator, loader, first_iter, **rest)
             return
         if current:  # The queue exists by now, and no task has been sent.
             _watch_workers(iterator, current)
-        original(iterator, loader, first_iter)
+        original(iterator, loader, first_iter, **rest)
 
     return reset
 
@@ -83,7 +83,9 @@ def shutdown_workers(original: Function) -> Function:
 
 @guarded("measuring IPC")
 def _watch_workers(iterator: Any, current: Pass) -> None:
-    if tag := current.tag:
+    if current.tag and current.tag.threads:
+        current.receiver = current.tag.threads  # type: ignore[assignment]
+    elif tag := current.tag:
         receiver = Receiver(tag.loader, tag.epoch, iterator._worker_result_queue, tag.usual_samples, tag.pins)
         current.receiver = receiver
         if window := current.loader.window:

@@ -1,12 +1,8 @@
-"""The plots of `sweep` and `placement`, each one page that needs no network."""
+"""The charts of `sweep` and `placement`."""
 
 from __future__ import annotations
 
-import html
-import textwrap
 from typing import Any
-
-import plotly.io
 
 from loadprof.analysis.placement import PlacementReport
 from loadprof.analysis.sweep import Row, SweepReport
@@ -18,13 +14,15 @@ from loadprof.report.experiments import (
     sweep_headline,
     varied_settings,
 )
+from loadprof.report.page.charts import CALM, INK, MUTED, axis, label, line
+from loadprof.report.page.sheet import Chart
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+_COLOURS = (CALM, INK, MUTED)  # Not those of the stages.
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
-_AXIS = {"gridcolor": "#e8e8e8", "zeroline": False}
+_DASHES = ("solid", "dash", "dot", "dashdot")
 
 
-def plot_sweep(report: SweepReport) -> str:
+def sweep_chart(report: SweepReport) -> Chart:
     """Over workers if they vary, and otherwise over the first setting that does."""
     varied = varied_settings(report)
     across = "workers" if "workers" in varied or not varied else varied[0]
@@ -49,13 +47,13 @@ def plot_sweep(report: SweepReport) -> str:
         for row in report.rows
         if row.is_knee
     ]
-    axis = {"tickvals": sorted({row.workers for row in report.rows})} if across == "workers" else {"type": "category"}
-    return _page(
-        sweep_headline(report), lines, {"title": across.replace("_", " "), **axis}, "samples/s", annotations=knees
+    ticks = {"tickvals": sorted({row.workers for row in report.rows})} if across == "workers" else {"type": "category"}
+    return _chart(
+        sweep_headline(report), lines, {"title": across.replace("_", " "), **ticks}, "samples/s", annotations=knees
     )
 
 
-def plot_placement(report: PlacementReport) -> str:
+def placement_chart(report: PlacementReport) -> Chart:
     rows = report.rows
     counts = [row.operations for row in rows]
     lines: list[tuple[str, Any, Any, Any]] = [
@@ -71,44 +69,37 @@ def plot_placement(report: PlacementReport) -> str:
     marks: dict[str, Any] = {}
     if (at := report.crossover) is not None:
         marks["shapes"] = [
-            {"type": "line", "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper", "line": {"dash": "dot"}}
+            {
+                "type": "line",
+                "x0": at,
+                "x1": at,
+                "y0": 0,
+                "y1": 1,
+                "yref": "paper",
+                "line": {"dash": "dot", "color": MUTED},
+            }
         ]
         marks["annotations"] = [
             {"x": at, "y": 1, "yref": "paper", "text": "crossover", "showarrow": False, "xanchor": "left"}
         ]
-    names = [html.escape(f"+ {row.last_operation}" if row.last_operation else str(row.operations)) for row in rows]
-    axis = {"title": "operations", "tickvals": counts, "ticktext": names}
-    return _page(placement_headline(report), lines, axis, "ms per sample", **marks)
+    names = [label(f"+ {row.last_operation}" if row.last_operation else str(row.operations)) for row in rows]
+    ticks = {"title": "operations", "tickvals": counts, "ticktext": names}
+    return _chart(placement_headline(report), lines, ticks, "ms per sample", **marks)
 
 
-def _page(
-    title: str, lines: list[tuple[str, Any, Any, Any]], x_axis: dict[str, Any], y_title: str, **marks: Any
-) -> str:
+def _chart(
+    description: str, lines: list[tuple[str, Any, Any, Any]], x_axis: dict[str, Any], y_title: str, **marks: Any
+) -> Chart:
     data = [
-        {
-            "type": "scatter",
-            "mode": "lines+markers",
-            "name": html.escape(name),
-            "x": x,
-            "y": y,
-            "error_y": {"array": margins, "thickness": 1},
-            "marker": {
-                "size": 8,
-                "color": _COLOURS[number % len(_COLOURS)],
-                "symbol": _SYMBOLS[number % len(_SYMBOLS)],
-            },
-        }
+        line(
+            *(label(name), x, y, _COLOURS[number % len(_COLOURS)]),
+            mode="lines+markers",
+            error_y={"array": margins, "thickness": 1},
+            marker={"size": 8, "symbol": _SYMBOLS[number % len(_SYMBOLS)]},
+            line={"dash": _DASHES[number % len(_DASHES)]},
+        )
         for number, (name, x, y, margins) in enumerate(lines)
     ]
-    layout = {
-        "title": {"text": "<br>".join(html.escape(line, quote=False) for line in textwrap.wrap(title, 95)), "x": 0.02},
-        "xaxis": {**_AXIS, **x_axis, "title": {"text": x_axis["title"]}},
-        "yaxis": {**_AXIS, "rangemode": "tozero", "title": {"text": f"{y_title}, with 95% intervals"}},
-        "showlegend": len(lines) > 1,
-        "font": {"family": "sans-serif", "size": 14},
-        **marks,
-    }
-    page: str = plotly.io.to_html(
-        {"data": data, "layout": layout}, config={"displayModeBar": False}, validate=False, default_height="95vh"
-    )
-    return page
+    y_axis = axis(f"{y_title}, with 95% intervals", rangemode="tozero")
+    layout = {"xaxis": axis(**x_axis), "yaxis": y_axis, "showlegend": len(lines) > 1, "height": 360}
+    return Chart(description, data, {**layout, **marks})

@@ -1,0 +1,1 @@
+"""`tune`: pick fixes, check them, measure them, and confirm the best."""
