@@ -6,17 +6,21 @@ the same noise. Whole runs, one after another on all CPUs, are the coarser check
 """
 
 import contextlib
+import itertools
 import os
 import random
 import time
 
+import numpy as np
 from harness import COMMANDS, Job, images, mean_and_margin, parser
 
 SWAP_S = 0.2
 WARM_UP_S = 1.5
+WINDOWS = ("at first", "afterwards")  # Of equal length. The probe does the most in a job's first seconds.
 
 
 def rates_side_by_side(tools, workload, folder, seconds):
+    """For each job, its rate in each of the windows."""
     cpus = sorted(os.sched_getaffinity(0))
     halves = [cpus[: len(cpus) // 2], cpus[len(cpus) // 2 : len(cpus) // 2 * 2]]
     with contextlib.ExitStack() as stack:
@@ -29,15 +33,15 @@ def rates_side_by_side(tools, workload, folder, seconds):
         time.sleep(WARM_UP_S)
         threads = [job.thread_ids() for job in jobs]
         since = time.monotonic()
-        for _ in range(2 * round(seconds / SWAP_S / 2)):
+        for _ in range(len(WINDOWS) * 2 * round(seconds / SWAP_S / 2)):
             halves.reverse()
             for thread_ids, half in zip(threads, halves, strict=True):
                 for thread_id in thread_ids:
                     with contextlib.suppress(ProcessLookupError):
                         os.sched_setaffinity(thread_id, half)
             time.sleep(SWAP_S)
-        until = time.monotonic()
-        return [job.rate(since, until) for job in jobs]
+        edges = np.linspace(since, time.monotonic(), len(WINDOWS) + 1)
+        return np.array([[job.rate(*window) for window in itertools.pairwise(edges)] for job in jobs])
 
 
 def rate_alone(tool, workload, folder, seconds):
@@ -50,7 +54,7 @@ def rate_alone(tool, workload, folder, seconds):
 
 def show(workload, tool, method, losses):
     mean, margin = mean_and_margin(losses)
-    print(f"{workload:11} {tool:10} {mean:7.2%} ± {margin:.2%}   {len(losses)} {method}", flush=True)
+    print(f"{workload:16} {tool:10} {mean:7.2%} ± {margin:.2%}   {len(losses)} {method}", flush=True)
 
 
 def loss_side_by_side(tool, workload, folder, seconds, plain_first):
@@ -64,7 +68,7 @@ def main():
     arguments.add_argument("--workloads", default="imagenet,32x32,tensors,tensors-j2")
     arguments.add_argument("--pairs", type=int, default=30, help="launches side by side")
     arguments.add_argument("--rounds", type=int, default=3, help="whole runs under each tool")
-    arguments.add_argument("--seconds", type=float, default=10, help="measured time for each job")
+    arguments.add_argument("--seconds", type=float, default=10, help="the length of each window")
     arguments.add_argument("--against", default="loadprof", choices=list(COMMANDS), help="plain checks the method")
     options = arguments.parse_args()
     folder = images(options)
@@ -73,8 +77,8 @@ def main():
             loss_side_by_side(options.against, workload, folder, options.seconds, plain_first=pair % 2)
             for pair in range(options.pairs)
         ]
-        if losses:
-            show(workload, options.against, "pairs side by side", losses)
+        for window, values in zip(WINDOWS, np.transpose(losses), strict=False):
+            show(workload, options.against, f"pairs side by side, {window}", values)
         rounds = [
             {
                 tool: rate_alone(tool, workload, folder, options.seconds)

@@ -5,6 +5,7 @@ As a script, it iterates one until its standard input closes, and logs its progr
     python workloads.py NAME IMAGES LOG
 """
 
+import re
 import select
 import sys
 import time
@@ -44,23 +45,25 @@ def tensors():
 
 
 def endless(name, folder):
-    make, workers = {
-        "imagenet": (lambda: imagenet(folder), 2),
-        "32x32": (SmallImages, 2),
-        "tensors": (tensors, 0),
-        "tensors-j2": (tensors, 2),
-    }[name]
+    """`name` may end in `-jN` for N workers, and then in `-gpu` for pinned batches that are copied to a GPU."""
+    kind, given, gpu = re.fullmatch(r"(\w+)(?:-j(\d+))?(-gpu)?", name).groups()
+    make, workers = {"imagenet": (lambda: imagenet(folder), 2), "32x32": (SmallImages, 2), "tensors": (tensors, 0)}[
+        kind
+    ]
     dataset = make()
-    return DataLoader(dataset, BATCH, sampler=RandomSampler(dataset, num_samples=10**12), num_workers=workers)
+    sampler = RandomSampler(dataset, num_samples=10**12)
+    return DataLoader(dataset, BATCH, sampler=sampler, num_workers=int(given or workers), pin_memory=bool(gpu))
 
 
 def main(name, folder, log_path):
     torch.manual_seed(0)
-    logged = 0
+    loader, logged = endless(name, folder), 0
     with open(log_path, "w", buffering=1) as log:
-        for batches, _ in enumerate(endless(name, folder), 1):
+        for batches, (inputs, _) in enumerate(loader, 1):
+            if loader.pin_memory:
+                inputs.cuda(non_blocking=True)
             # Only after whole bursts of one batch per worker.
-            if batches % 2 == 0 and (now := time.monotonic()) > logged + 0.05:
+            if batches % max(2, loader.num_workers) == 0 and (now := time.monotonic()) > logged + 0.05:
                 logged = now
                 log.write(f"{now} {batches * BATCH}\n")
                 if select.select([sys.stdin], [], [], 0)[0]:
