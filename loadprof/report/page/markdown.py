@@ -45,7 +45,7 @@ def _finding(finding: Finding, shown_loader: str | None) -> str:
 
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, Words):
-        text = (_plain if block.style == "fixed" else _prose)(block.text)
+        text = (_prose if block.is_prose else _plain)(block.text)
         yield re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", text.strip())
     elif isinstance(block, Code):
         fence = _ticks(block.text, 3)

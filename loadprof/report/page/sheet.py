@@ -16,6 +16,11 @@ class Words(NamedTuple):
     text: str
     style: str = ""
 
+    @property
+    def is_prose(self) -> bool:
+        """Only then do backticks mark code."""
+        return self.style != "fixed"
+
 
 class Code(NamedTuple):
     text: str
