@@ -112,3 +112,20 @@ def test_the_make_target_puts_all_four_in_one_folder(shell):
         assert (folder / name).exists()
         assert name in result.out.rpartition("Verdict")[2]
     assert json.loads((folder / "report.json").read_text())["verdict"] in result.out.rpartition("Verdict")[2]
+
+
+def test_slow_batches_are_no_hang_under_a_profiler(shell):
+    (shell.folder / "job.py").write_text(
+        "import time\n"
+        "from torch.utils.data import DataLoader\n"
+        "class Slow:\n"
+        "    def __len__(self):\n"
+        "        return 16\n"
+        "    def __getitem__(self, index):\n"
+        "        time.sleep(0.8)\n"
+        "        return index\n"
+        "list(DataLoader(Slow(), 8, num_workers=1))\n"
+    )
+    result = shell.loadprof("calls", "--warm-up", 1, "--batches", 1, "--", sys.executable, "job.py")
+    assert (result.status, result.report["window"]["samples"], result.report["findings"]) == (0, 8, [])
+    assert "no progress" not in result.err

@@ -9,7 +9,6 @@ from typing import Any
 
 from loadprof.probe import board, transport
 from loadprof.probe.board import BATCHES, MOST_INDICES, STARTED, USUAL, Stamped
-from loadprof.probe.config import session
 from loadprof.probe.counting import count_samples
 from loadprof.probe.detail import Detailer, Schedule
 from loadprof.probe.evidence import starting
@@ -87,8 +86,7 @@ class FetchMeter:
 
     def create_fetcher(self, create: Callable[[], Any], dataset: Any) -> Any:
         """An iterable dataset's `__iter__` runs in here."""
-        if not session.options.is_deep:
-            self._prepare_evidence(dataset)
+        self._prepare(dataset)
         self.slot.words[STARTED] = perf_counter_ns()
         opening = Gauge(self._loader, "load", self.epoch)
         opening.start(Account(loader=self._loader))
@@ -98,7 +96,7 @@ class FetchMeter:
             opening.record(opening.stop(), 0, 1)
             self.slot.words[STARTED] = 0
 
-    def _prepare_evidence(self, dataset: Any) -> None:
+    def _prepare(self, dataset: Any) -> None:
         tag = self._tag
         self.stamps = self._may_stamp = self.counts_indices and self._batched and goes_index_by_index(dataset)
         if self.epoch < EARLY_EPOCHS:
