@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loadprof.analysis.prediction.pipeline import Lane, Pipeline
-from loadprof.analysis.prediction.scheduler import Compute, Scheduler, Thread
+from loadprof.analysis.prediction.scheduler import Scheduler, Spend, Thread
 
 _FEWEST_BATCHES, _MOST_BATCHES = 200, 900
 _FEWEST_BURSTS = 6
@@ -56,23 +56,27 @@ class _Replay:
         usual_ns, stalled_ns = pipeline.total(Lane.FETCH), pipeline.total(Lane.STALL)
         # Sending has a thread of its own, which shares the GIL. So it costs the fetch nothing while that is blocked.
         sending_ns, overlap = pipeline.total(Lane.SEND), usual_ns[1] / (sum(usual_ns) or 1)
-        self._sending, self._overlapped_ns = [ns * (1 - overlap) for ns in sending_ns], sending_ns[0] * overlap
-        self._fetches = (
-            np.column_stack(
-                [
-                    usual_ns[0] * cpu * sizes + stalled_ns[0] * stall,
-                    usual_ns[1] * blocked * sizes + stalled_ns[1] * stall,
-                ]
-            )
-        ).tolist()
-        self._steps = np.outer(step, pipeline.total(Lane.STEP)).tolist()
-        self._next, self._receive, self._pin = map(pipeline.total, (Lane.NEXT, Lane.RECEIVE, Lane.PIN))
-        self._held_up_ns = sum(pipeline.total(Lane.HELD_UP))
+        self._overlapped = _spend(sending_ns[0] * overlap, 0)
+        sending = _spend(sending_ns[0] * (1 - overlap), sending_ns[1] * (1 - overlap)) if workers else ()
+        cpu_ns = usual_ns[0] * cpu * sizes + stalled_ns[0] * stall
+        blocked_ns = usual_ns[1] * blocked * sizes + stalled_ns[1] * stall
+        self._fetches = [
+            _spend(*ns, threads=pipeline.fetch_threads) + sending
+            for ns in np.column_stack([cpu_ns, blocked_ns]).tolist()
+        ]
+        self._steps = [
+            _spend(*ns, threads=pipeline.step_threads) for ns in np.outer(step, pipeline.total(Lane.STEP)).tolist()
+        ]
+        self._next, self._pin, self._receive = (
+            _spend(*pipeline.total(lane)) for lane in (Lane.NEXT, Lane.PIN, Lane.RECEIVE)
+        )
+        receiving_ns = pipeline.total(Lane.RECEIVE)
+        self._held_up = _spend(receiving_ns[0], receiving_ns[1] + sum(pipeline.total(Lane.HELD_UP)))
         self._scheduler = scheduler = Scheduler(pipeline.cpus)
         self._tasks = [scheduler.queue() for _ in range(workers)]
         self._outboxes = [scheduler.queue() for _ in range(workers)]
         self._sent, self._pinned = scheduler.queue(), scheduler.queue()
-        self._has_pin_thread = bool(workers and sum(self._pin))
+        self._has_pin_thread = bool(workers and self._pin)
         self._began = (0.0, 0.0)
         self._stepped_ns = 0.0
 
@@ -101,12 +105,10 @@ class _Replay:
                     arrived.add(arrival)
                 self._give(task + self._in_flight)
             else:
-                yield from self._fetching(task)
-                yield from _spend(*self._pin)
-            yield from _spend(*self._next)
+                yield from self._fetches[task % self._length] + self._pin
+            yield from self._next
             delivered_ns = scheduler.now_ns
-            cpu_ns, blocked_ns = self._steps[task % self._length]
-            yield from _spend(cpu_ns, blocked_ns, self._pipeline.step_threads)
+            yield from self._steps[task % self._length]
             self._stepped_ns += scheduler.now_ns - delivered_ns
 
     def _give(self, task: int) -> None:
@@ -116,34 +118,26 @@ class _Replay:
     def _worker(self, number: int) -> Thread:
         while True:
             task = yield self._tasks[number]
-            yield from self._fetching(task)
-            yield from _spend(*self._sending)
+            yield from self._fetches[task % self._length]
             self._outboxes[number].put(task)
 
     def _sender(self, number: int) -> Thread:
         while True:
             task = yield self._outboxes[number]
-            yield from _spend(self._overlapped_ns, 0)
+            yield from self._overlapped
             self._sent.put(task)
 
     def _pinner(self) -> Thread:
         while True:
             task = yield self._sent
-            yield from self._receiving(task)
-            yield from _spend(*self._pin)
+            yield from self._receiving(task) + self._pin
             self._pinned.put(task)
 
-    def _fetching(self, task: int) -> Thread:
-        cpu_ns, blocked_ns = self._fetches[task % self._length]
-        return _spend(cpu_ns, blocked_ns, self._pipeline.fetch_threads)
-
-    def _receiving(self, task: int) -> Thread:
+    def _receiving(self, task: int) -> tuple[Spend, ...]:
         is_busy = self._tasks[task % len(self._tasks)].reader is None
-        return _spend(self._receive[0], self._receive[1] + self._held_up_ns * is_busy)
+        return self._held_up if is_busy else self._receive
 
 
-def _spend(cpu_ns: float, blocked_ns: float, threads: float = 1) -> Thread:
-    if blocked_ns > 0:
-        yield blocked_ns
-    if cpu_ns > 0:
-        yield Compute(cpu_ns, threads)
+def _spend(cpu_ns: float, blocked_ns: float, threads: float = 1) -> tuple[Spend, ...]:
+    """Worked out ahead, since one answer replays tens of thousands of batches."""
+    return ((blocked_ns, 0),) * (blocked_ns > 0) + ((cpu_ns, threads),) * (cpu_ns > 0)

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import deque
 from collections.abc import Generator
 from heapq import heappop, heappush
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class Compute(NamedTuple):
-    ns: float
-    threads: float = 1  # Each of them works that long.
+# A time, and the number of threads that each work that long. With none, it is spent blocked.
+Spend = tuple[float, float]
 
 
 class Queue:
@@ -31,8 +28,8 @@ class Queue:
             self.items.append(item)
 
 
-# A thread yields work, a time to stay blocked, or a queue, whose next item it is then sent.
-Thread = Generator[Compute | float | Queue, Any, None]
+# A thread yields time to spend, or a queue, whose next item it is then sent.
+Thread = Generator[Spend | Queue, Any, None]
 
 
 class Scheduler:
@@ -46,38 +43,40 @@ class Scheduler:
 
     def run(self, main: Thread, *others: Thread) -> None:
         """Until `main` ends."""
-        ready, order = self._ready, itertools.count()
+        ready, cpus = self._ready, self._cpus
         ready.extend((thread, None) for thread in (main, *others))
         # All running threads gain CPU time at one rate, so one counter of it orders their ends.
         served_ns = running = 0.0
-        computing: list[tuple[float, int, Thread, float]] = []
-        sleeping: list[tuple[float, int, Thread]] = []
+        order = 0
+        computing: list[tuple[float, int, Any, float]] = [(inf, 0, None, 0)]
+        sleeping = computing.copy()
         while True:
-            while ready:
+            if ready:
                 thread, item = ready.popleft()
-                try:
-                    need = thread.send(item)
-                except StopIteration:
-                    return
-                if isinstance(need, Compute):
-                    heappush(computing, (served_ns + need.ns, next(order), thread, need.threads))
-                    running += need.threads
-                elif not isinstance(need, Queue):
-                    heappush(sleeping, (self.now_ns + need, next(order), thread))
-                elif need.items:
-                    ready.append((thread, need.items.popleft()))
-                else:
-                    need.reader = thread
-            speed = min(1.0, self._cpus / running) if computing else 0.0
-            until_computed_ns = (computing[0][0] - served_ns) / speed if computing else inf
-            until_woken_ns = sleeping[0][0] - self.now_ns if sleeping else inf
-            elapsed_ns = min(until_computed_ns, until_woken_ns)
-            self.now_ns += elapsed_ns
-            served_ns += elapsed_ns * speed
-            self.cpu_ns += elapsed_ns * speed * running
-            if until_computed_ns <= until_woken_ns:
-                _, _, thread, threads = heappop(computing)
-                running -= threads
             else:
-                thread = heappop(sleeping)[2]
-            ready.append((thread, None))
+                speed = cpus / running if running > cpus else 1.0
+                until_computed_ns, elapsed_ns = (computing[0][0] - served_ns) / speed, sleeping[0][0] - self.now_ns
+                ending = sleeping
+                if until_computed_ns <= elapsed_ns:
+                    ending, elapsed_ns = computing, until_computed_ns
+                self.now_ns += elapsed_ns
+                served_ns += elapsed_ns * speed
+                self.cpu_ns += elapsed_ns * speed * running
+                _, _, thread, threads = heappop(ending)
+                running, item = running - threads, None
+            try:
+                need: Any = thread.send(item)
+            except StopIteration:
+                return
+            if type(need) is tuple:
+                ns, threads = need
+                order += 1
+                running += threads
+                if threads:
+                    heappush(computing, (served_ns + ns, order, thread, threads))
+                else:
+                    heappush(sleeping, (self.now_ns + ns, order, thread, 0))
+            elif need.items:
+                ready.append((thread, need.items.popleft()))
+            else:
+                need.reader = thread
