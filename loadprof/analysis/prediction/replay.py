@@ -60,13 +60,10 @@ class _Replay:
         sending = _spend(sending_ns[0] * (1 - overlap), sending_ns[1] * (1 - overlap)) if workers else ()
         cpu_ns = usual_ns[0] * cpu * sizes + stalled_ns[0] * stall
         blocked_ns = usual_ns[1] * blocked * sizes + stalled_ns[1] * stall
-        self._fetches = [
-            _spend(*ns, threads=pipeline.fetch_threads) + sending
-            for ns in np.column_stack([cpu_ns, blocked_ns]).tolist()
-        ]
-        self._steps = [
-            _spend(*ns, threads=pipeline.step_threads) for ns in np.outer(step, pipeline.total(Lane.STEP)).tolist()
-        ]
+        fetches = zip(cpu_ns.tolist(), blocked_ns.tolist(), strict=True)
+        self._fetches = [_spend(*ns, pipeline.fetch_threads) + sending for ns in fetches]
+        steps = np.outer(step, pipeline.total(Lane.STEP)).tolist()
+        self._steps = [_spend(busy_ns, idle_ns, pipeline.step_threads) for busy_ns, idle_ns in steps]
         self._next, self._pin, self._receive = (
             _spend(*pipeline.total(lane)) for lane in (Lane.NEXT, Lane.PIN, Lane.RECEIVE)
         )
