@@ -61,8 +61,9 @@ def measure_work(data: LoaderData, samples_per_batch: float, buffered_epochs: Ar
         _credit_the_gil(fetch, data.settings.workers)
     pools_work = _credit_pools(data, fetch)
     receiving, held_up = per_sample(tables["receive"]), None
-    if receiving is not None and sending is not None and receiving[BLOCKED] > sending.sum():
-        held_up = np.array([0, 0, receiving[BLOCKED] - sending.sum()])
+    # While the sender waits for a CPU, other work has it.
+    if receiving is not None and sending is not None and receiving[BLOCKED] > sending.sum() - sending[QUEUED]:
+        held_up = np.array([0, 0, receiving[BLOCKED] - sending.sum() + sending[QUEUED]])
         receiving = receiving - held_up
     draws = tables["sampler"]
     sampler, steady = per_sample(draws), per_sample(draws.where(draws["stratum"] != events.FIRST))

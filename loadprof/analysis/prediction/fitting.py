@@ -109,12 +109,12 @@ def _loading_costs(measured: Measured, batch: float) -> Iterator[Cost]:
     sending, receiving = work.sending, work.receiving
     if sending is not None and receiving is not None:
         # Each storage is handed over in an exchange, in which the receiver waits while the worker computes.
-        # The worker's fetch loses the GIL for that long. The receiver also waits while the sender has no CPU.
+        # The worker's fetch loses the GIL for that long.
         exchange_ns = min(sending[CPU], receiving[BLOCKED] + receiving[QUEUED])
         yield Cost(Lane.RECEIVE, SENDING, float(exchange_ns) * batch)
         sending, receiving = (
             np.add(sending, (-exchange_ns, 0, exchange_ns)),
-            np.maximum(receiving - (0, 0, exchange_ns + sending[QUEUED]), 0),
+            np.maximum(receiving - (0, 0, exchange_ns), 0),
         )
     for lane, place, part in (
         (Lane.SEND, SENDING, sending),
