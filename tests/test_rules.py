@@ -11,13 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loadprof.analysis.line_shares import hottest
+from loadprof.analysis.loader_data import Table, gather
 from loadprof.analysis.overlaps import covered_ns
+from loadprof.analysis.work import measure_work
 from loadprof.diagnosis.growth import steady_rise
 from loadprof.diagnosis.names import IDS
 from loadprof.diagnosis.wrong_data import overlap_of
 from loadprof.probe.board import STARTED, Slot, Stamped
 from loadprof.probe.stacks import parse_stack
+from loadprof.recording import events
 from loadprof.recording.evidence_events import Fingerprints
+from loadprof.recording.reader import read_recording
 
 intervals = st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 100)), max_size=8)
 TIMES = np.cumsum(1.3 ** np.arange(16))
@@ -101,3 +105,18 @@ def test_every_finding_has_a_docs_entry_and_a_rule():
     assert re.findall(r"^### (.*)", (root / "docs/findings.md").read_text(), re.MULTILINE) == list(IDS)
     rules = "".join(path.read_text() for path in root.glob("loadprof/diagnosis/*.py") if path.name != "names.py")
     assert [name for name in IDS if f'"{name}"' not in rules] == []
+
+
+@pytest.mark.parametrize(("queued_ns", "blocked_ns", "held_up_ns"), [(0, 80, 0), (300, 350, 250), (0, 500, 400)])
+def test_receiving_includes_only_the_wait_for_the_senders_own_work(queued_ns, blocked_ns, held_up_ns):
+    data, *_ = gather(read_recording(Path(__file__).parent / "saved/format-1/run")).values()
+    rows = {
+        "sending": [1, 100, queued_ns],
+        "receive": [0, events.ORDINARY, 1, 1, 0, 50 + blocked_ns, 0, blocked_ns],
+        "handoff": [],
+    }
+    for name, row in rows.items():
+        data.tables[name] = Table(name, row)
+    work = measure_work(data, 1, None)
+    assert work.receiving.tolist() == [50, 0, blocked_ns - held_up_ns]
+    assert (0 if work.held_up is None else work.held_up.sum()) == held_up_ns
