@@ -71,8 +71,8 @@ class Job:
             preexec_fn=cpus and (lambda: os.sched_setaffinity(0, cpus)),
         )
 
-    def wait_until_running(self):
-        while not (self._log.exists() and self._log.stat().st_size):
+    def wait_until_running(self, samples=0):
+        while not (self._log.exists() and (log := self._log.read_text().split()) and int(log[-1]) > samples):
             if self.process.poll() is not None:
                 raise RuntimeError(f"{self.process.args} ended with status {self.process.returncode}")
             time.sleep(0.05)

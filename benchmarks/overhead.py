@@ -13,13 +13,14 @@ import time
 
 import numpy as np
 from harness import COMMANDS, Job, images, mean_and_margin, parser
+from workloads import BATCH
 
 SWAP_S = 0.2
 WARM_UP_S = 1.5
 WINDOWS = ("at first", "afterwards")  # Of equal length. The probe does the most in a job's first seconds.
 
 
-def rates_side_by_side(tools, workload, folder, seconds):
+def rates_side_by_side(tools, workload, folder, seconds, after):
     """For each job, its rate in each of the windows."""
     cpus = sorted(os.sched_getaffinity(0))
     halves = [cpus[: len(cpus) // 2], cpus[len(cpus) // 2 : len(cpus) // 2 * 2]]
@@ -29,7 +30,7 @@ def rates_side_by_side(tools, workload, folder, seconds):
             for tool, half in zip(tools, halves, strict=True)
         ]
         for job in jobs:
-            job.wait_until_running()
+            job.wait_until_running(after * BATCH)
         time.sleep(WARM_UP_S)
         threads = [job.thread_ids() for job in jobs]
         since = time.monotonic()
@@ -57,9 +58,9 @@ def show(workload, tool, method, losses):
     print(f"{workload:16} {tool:10} {mean:7.2%} ± {margin:.2%}   {len(losses)} {method}", flush=True)
 
 
-def loss_side_by_side(tool, workload, folder, seconds, plain_first):
+def loss_side_by_side(tool, workload, folder, seconds, after, plain_first):
     order = 1 if plain_first else -1
-    plain, other = rates_side_by_side(["plain", tool][::order], workload, folder, seconds)[::order]
+    plain, other = rates_side_by_side(["plain", tool][::order], workload, folder, seconds, after)[::order]
     return 1 - other / plain
 
 
@@ -69,12 +70,13 @@ def main():
     arguments.add_argument("--pairs", type=int, default=30, help="launches side by side")
     arguments.add_argument("--rounds", type=int, default=3, help="whole runs under each tool")
     arguments.add_argument("--seconds", type=float, default=10, help="the length of each window")
+    arguments.add_argument("--after", type=int, default=0, help="batches to let pass before the first window")
     arguments.add_argument("--against", default="loadprof", choices=list(COMMANDS), help="plain checks the method")
     options = arguments.parse_args()
     folder = images(options)
     for workload in options.workloads.split(","):
         losses = [
-            loss_side_by_side(options.against, workload, folder, options.seconds, plain_first=pair % 2)
+            loss_side_by_side(options.against, workload, folder, options.seconds, options.after, plain_first=pair % 2)
             for pair in range(options.pairs)
         ]
         for window, values in zip(WINDOWS, np.transpose(losses), strict=False):
