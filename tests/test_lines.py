@@ -167,4 +167,6 @@ def test_the_users_error_is_theirs_alone(shell):
 def test_it_works_as_typed_on_the_sample(shell):
     result = shell.loadprof("lines", "--target", "transforms")
     (resize,) = [row for row in result.report["lines"][:5] if "img.resize(" in row["source"]]
-    assert (resize["hits"], resize["transform"]) == (result.report["window"]["samples"], "RandomResizedCrop")
+    samples = result.report["window"]["samples"]
+    assert resize["transform"] == "RandomResizedCrop"
+    assert 0.99 * samples <= resize["hits"] <= samples  # A crop that has the right size by chance is not resized.
