@@ -81,6 +81,7 @@ def test_rare_huge_samples_are_listed_and_their_line_is_not_blamed(run):
 def test_workers_pinned_to_one_core(run):
     first = warnings_for(run("pinned"), "Busy")[0]
     assert (first["id"], first["evidence"]["affinity_cpus"]) == ("cpu-contention", 1)
+    assert first["max_speedup"] > 1.4  # A second CPU about doubles it.
 
 
 def test_a_spawned_workers_start_goes_on_imports(run):

@@ -116,14 +116,21 @@ def _loading_costs(measured: Measured, batch: float) -> Iterator[Cost]:
             np.add(sending, (-exchange_ns, 0, exchange_ns)),
             np.maximum(receiving - (0, 0, exchange_ns), 0),
         )
+    # A worker keeps the GIL while it waits for a CPU, so that share of a hold-up is a wait for a CPU too.
+    held_up = None if work.held_up is None else work.held_up * (1 - _queued_share(measured))
     for lane, place, part in (
         (Lane.SEND, SENDING, sending),
         (Lane.RECEIVE, RECEIVING, receiving),
-        (Lane.HELD_UP, HELD_UP, work.held_up),
+        (Lane.HELD_UP, HELD_UP, held_up),
         (Lane.PIN, Place("pin"), work.pin),
     ):
         if part is not None:
             yield cost(lane, place, part)
+
+
+def _queued_share(measured: Measured) -> float:
+    fetch = np.sum([np.zeros(3), *measured.work.fetch.values()], axis=0)
+    return float(fetch[QUEUED] / (fetch.sum() or 1))
 
 
 def _helpers_ns(measured: Measured) -> float:
@@ -211,8 +218,7 @@ def _without_drift(values: Array) -> Array:
 
 def _beside_other_load(pipeline: Pipeline, measured: Measured) -> Pipeline:
     """Workers that wait for a CPU while the job leaves some unused share them with something else."""
-    fetch = np.sum([np.zeros(3), *measured.work.fetch.values()], axis=0)
-    if fetch[QUEUED] < _CROWDED * fetch.sum() or measured.throughput.wait_share < _LAGGING_SHARE:
+    if _queued_share(measured) < _CROWDED or measured.throughput.wait_share < _LAGGING_SHARE:
         return pipeline
     outcome = replay(pipeline)
     used = outcome.cpus_used * outcome.period_ns / period_of(measured)
