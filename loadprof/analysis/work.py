@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Work:
     held_up: Split | None  # In receiving, but for other work in the worker.
     pin: Split | None
     pools_work: bool = False  # Native threads do much of the fetch, which blocks while they do.
+
+    @cached_property
+    def whole_fetch(self) -> Split:
+        total: Split = np.sum([np.zeros(3), *self.fetch.values()], axis=0)
+        return total
 
     def all_costs(self) -> Costs:
         others = {

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from loadprof.analysis.attribution import Place
 from loadprof.analysis.line_shares import LineShares, hottest
 from loadprof.analysis.measuring import Measured
@@ -70,10 +68,9 @@ class Lag:
     def batch_size(self) -> float:
         return float(self.measured.timeline.samples.mean())
 
-    @cached_property
+    @property
     def fetch(self) -> Split:
-        total: Split = np.sum([np.zeros(3), *self.measured.work.fetch.values()], axis=0)
-        return total
+        return self.measured.work.whole_fetch
 
     @cached_property
     def _lines(self) -> dict[int, LineShares]:

@@ -129,7 +129,7 @@ def _loading_costs(measured: Measured, batch: float) -> Iterator[Cost]:
 
 
 def _queued_share(measured: Measured) -> float:
-    fetch = np.sum([np.zeros(3), *measured.work.fetch.values()], axis=0)
+    fetch = measured.work.whole_fetch
     return float(fetch[QUEUED] / (fetch.sum() or 1))
 
 
